@@ -1,0 +1,1 @@
+"""cfbench: can this forecaster be trusted for what-if questions?"""

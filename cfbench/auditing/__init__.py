@@ -1,0 +1,1 @@
+"""Where forecasters, interventions and metrics meet."""

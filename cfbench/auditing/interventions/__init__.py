@@ -1,0 +1,1 @@
+"""Interventions: each maps a query's histories to sparse edits."""

@@ -1,0 +1,1 @@
+"""The command line: Hydra, the terminal and loggers stop here."""

@@ -1,0 +1,1 @@
+"""Panels of series, their splits and edits, and where they come from."""

@@ -1,0 +1,1 @@
+"""Generated datasets that know their truth under any edit."""

@@ -1,0 +1,1 @@
+"""Forecasters, all behind the interface in `cfbench.models.interface`."""

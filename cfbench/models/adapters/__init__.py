@@ -1,0 +1,1 @@
+"""Outside forecasters behind cfbench's interface."""

@@ -1,0 +1,1 @@
+"""Neural forecasters: shared inputs, training and decoding, and one file a network."""

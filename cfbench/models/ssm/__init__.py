@@ -1,0 +1,1 @@
+"""The time-varying causal state-space model."""
