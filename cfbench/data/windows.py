@@ -1,0 +1,66 @@
+"""Splitting a panel into training data and rolling test windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from cfbench.data.dataset import Dataset, Oracle
+from cfbench.data.limits import require_windows
+from cfbench.data.panel import Panel
+from cfbench.errors import InputError, some_of
+
+MIN_HISTORY = 2  # observed values before the first test window: the fewest that show a change
+
+
+def hold_out(
+    name: str,
+    panel: Panel,
+    horizon: int,
+    windows: int = 1,
+    oracle: Oracle | None = None,
+    notes: Sequence[str] = (),
+) -> Dataset:
+    """Hold out the last windows of every series, leaving out (and naming) those that are too short."""
+    require_windows(horizon, windows)
+    panel = _share_last_date(panel, horizon)
+    history = panel.observed[:, : max(panel.length - horizon * windows, 0)].sum(1)
+    short = history < MIN_HISTORY
+    if short.all():
+        raise InputError(
+            f"{windows} test window(s) of {horizon} steps leave no history: the longest series has "
+            f"{panel.length:,} steps. Lower the horizon or the number of windows."
+        )
+    if short.any():
+        names = [panel.ids[row] for row in short.nonzero()[:, 0].tolist()]
+        notes = [*notes, f"Left out {len(names):,} series too short for the test windows: {some_of(names)}."]
+        panel = panel.select((~short).nonzero()[:, 0])
+    return Dataset(name, panel, horizon, windows, oracle, tuple(notes))
+
+
+def _share_last_date(panel: Panel, horizon: int) -> Panel:
+    """Where most series run to one date, a series that stops just short of it has missing last values.
+
+    Giving it an earlier window instead would test it on dates that the others train on.
+    """
+    behind = panel.ends.max() - panel.ends
+    shift = behind.where(behind < horizon, 0)
+    if not panel.clock.shared or not shift.any() or 2 * (behind == 0).sum() < panel.series:
+        return panel
+    extra = max(int((shift - panel.first_observed()).max()), 0)
+    columns = torch.arange(-extra, panel.length) + shift[:, None]  # [series, time]
+    inside = (columns >= 0) & (columns < panel.length)
+
+    def moved(tensor: Tensor, filler: float = torch.nan) -> Tensor:
+        return tensor.gather(1, columns.clamp(0, panel.length - 1)).masked_fill(~inside, filler)
+
+    return replace(
+        panel,
+        values=moved(panel.values, 0.0),
+        observed=moved(panel.observed, False),
+        ends=panel.ends + shift,
+        covariates={name: c.along_time(moved) for name, c in panel.covariates.items()},
+    )

@@ -1,0 +1,128 @@
+"""The one interface between forecasters and the audit."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from cfbench.data.edits import Query
+from cfbench.data.limits import MAX_REPLICAS
+from cfbench.data.panel import Panel
+from cfbench.errors import InputError, require_choice, require_count
+from cfbench.randomness import Uniforms
+
+LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+LOW, MEDIAN, HIGH = 0, 4, 8  # positions in LEVELS
+
+State = dict[str, Any]  # tensors and plain values only: it is read with `weights_only=True`
+
+
+class Forecast(NamedTuple):
+    """Summaries in float64 on the CPU. The mean or the quantiles may be absent, not both."""
+
+    mean: Tensor | None  # [series, horizon]
+    quantiles: Tensor | None  # [series, horizon, LEVELS]
+    # [series, horizon] variance of `mean` as an estimate, where the samples ignored the shared uniforms
+    mean_variance: Tensor | None = None
+
+    @property
+    def centre(self) -> Tensor:
+        """The mean, or the median where there is no mean."""
+        return self.median if self.mean is None else self.mean
+
+    @property
+    def median(self) -> Tensor:
+        """The median, or the mean where there are no quantiles."""
+        return self.centre if self.quantiles is None else self.quantiles[..., MEDIAN]
+
+    def not_below_zero(self) -> Forecast:
+        return self._replace(
+            mean=None if self.mean is None else self.mean.clamp(min=0),
+            quantiles=None if self.quantiles is None else self.quantiles.clamp(min=0),
+        )
+
+
+@dataclass(frozen=True)
+class Training:
+    """Settings for models that train by gradient steps. None means: by rule, from the data."""
+
+    max_steps: int | None = None
+    batch_size: int = 32
+    learning_rate: float | None = None
+    clip_norm: float = 1.0
+    accelerator: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.max_steps is not None:
+            require_count("trainer.max_steps", self.max_steps)
+        require_count("trainer.batch_size", self.batch_size, most=65_536)
+        for name, value in (("learning_rate", self.learning_rate), ("clip_norm", self.clip_norm)):
+            if value is not None and not (isinstance(value, int | float) and value > 0):
+                raise InputError(f"trainer.{name} must be a positive number, not {value!r}.")
+        require_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda"))
+        if self.accelerator == "cuda" and not torch.cuda.is_available():
+            raise InputError("trainer.accelerator is cuda, but torch finds no GPU. Use cpu or auto.")
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device("cuda" if self.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+class Journal(Protocol):
+    """Where a training keeps what must outlive its process. A run folder is one."""
+
+    def latest_checkpoint(self) -> State | None: ...
+
+    def save_checkpoint(self, checkpoint: State) -> None: ...
+
+    def record_losses(self, losses: Tensor) -> None:
+        """The whole curve [steps, replicas], once training ends."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a fit is for."""
+
+    horizon: int
+    replicas: int = 2
+    seed: int = 0
+    training: Training = field(default_factory=Training)
+    journal: Journal | None = None
+
+    def __post_init__(self) -> None:
+        require_count("replicas", self.replicas, most=MAX_REPLICAS)
+        require_count("seed", self.seed, least=0)
+
+
+class Replica(ABC):
+    """One fitted forecaster. It never learns which condition it is in."""
+
+    takes_forced_values = False  # whether it honours `Query.forced`
+    notes: tuple[str, ...] = ()  # what the user should know about this fit, such as unused covariates
+
+    @abstractmethod
+    def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
+        """Forecast every series of the query, drawing any randomness from `uniforms`."""
+
+    def state(self) -> State | None:
+        """What `Forecaster.restore` needs; None for an outside model that cannot be saved safely."""
+        return None
+
+
+class Forecaster(ABC):
+    """A kind of model. Its constructor only checks and stores settings."""
+
+    # How replicas come to differ. Disagreement is compared only between models of one source.
+    replicas_differ_by = "training seed"
+
+    @abstractmethod
+    def fit(self, train: Panel, plan: Plan) -> list[Replica]:
+        """`plan.replicas` replicas, or just one where nothing could make them differ."""
+
+    def restore(self, state: State, training: Training) -> Replica:
+        """The replica whose `state()` this is."""
+        raise InputError(f"{type(self).__name__} cannot be reloaded from a run folder.")

@@ -1,0 +1,40 @@
+"""From a predictive distribution to the summaries that the audit reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cfbench.data.panel import Panel
+from cfbench.models.interface import LEVELS, Forecast
+
+
+def gaussian(mean: Tensor, deviation: Tensor) -> Forecast:
+    """From means and standard deviations [series, horizon]."""
+    scores = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
+    return Forecast(mean, mean[..., None] + deviation[..., None] * scores)
+
+
+def sample_quantiles(samples: Tensor) -> Tensor:
+    """[..., LEVELS] of samples [..., samples] on the CPU.
+
+    Level q sits at rank q(n + 1), so that an 80% interval covers 80% of new draws however few there are.
+    """
+    count = samples.shape[-1]
+    ordered = torch.from_numpy(np.sort(samples.numpy(), -1))  # several times faster than torch.sort
+    rank = (torch.tensor(LEVELS, dtype=torch.float64) * (count + 1) - 1).clamp(0, count - 1)
+    below, above = ordered[..., rank.floor().long()].double(), ordered[..., rank.ceil().long()].double()
+    return below.lerp(above, rank.frac())
+
+
+def joined(parts: Sequence[Forecast]) -> Forecast:
+    """The forecasts of consecutive chunks of series, as one."""
+    return Forecast(*(None if field[0] is None else torch.cat(field) for field in zip(*parts, strict=True)))
+
+
+def never_negative(panel: Panel) -> bool:
+    """Whether forecasts should stop at 0. It is settled on the training data, so no edit changes it."""
+    return bool((panel.values >= 0).all())
