@@ -15,6 +15,10 @@ from cfbench.errors import InputError
 _CYCLES = {"s": 3600, "min": 1440, "h": 24, "D": 7, "B": 5, "M": 12, "ME": 12, "Q": 4, "QE": 4}
 
 
+def frequency_named(name: str) -> str:
+    return to_offset(name).freqstr
+
+
 def usual_season(freq: str) -> int:
     """GluonTS's seasonality, except that daily data has a week."""
     from gluonts.time_feature import norm_freq_str

@@ -1,0 +1,62 @@
+"""What a user may say about their data. Whatever is left unset is found from the data itself."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cfbench.data.clock import frequency_named
+from cfbench.errors import InputError, require_choice, require_count
+
+_COLUMN_LISTS = ("id", "columns", "known", "past", "static", "categorical")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each field is also `dataset.<field>` on the command line. One column's name may stand for a list."""
+
+    id: Sequence[str] = ()  # the columns that together name a series in a long table
+    time: str | None = None  # the column of dates or step numbers
+    value: str | None = None  # the column to forecast
+    columns: Sequence[str] = ()  # the series to keep: columns of a wide table, ids of a long one
+    freq: str | int | None = None  # a pandas frequency for dates, a whole number for step numbers
+    season: int | None = None  # steps in one cycle
+    missing: str = "mask"  # "zero" for files that leave out the steps where nothing happened
+    known: Sequence[str] = ()  # covariates known in advance
+    past: Sequence[str] = ()  # covariates seen only once they have happened
+    static: Sequence[str] = ()  # covariates fixed for a series
+    categorical: Sequence[str] = ()  # covariates whose numbers are labels
+    dayfirst: bool | None = None  # whether 01/02/2024 is in February
+    decimal: str | None = None  # the decimal mark, "." or ","
+    timezone: str | None = None  # where times without an offset were recorded, as in Europe/Zurich
+    sheet: str | None = None  # of an Excel workbook
+    encoding: str = "utf-8"  # of a text file
+
+    def __post_init__(self) -> None:
+        # Settings arrive as lists, single names or numbers (a gauge called 59).
+        for key in _COLUMN_LISTS:
+            object.__setattr__(self, key, _names(getattr(self, key)))
+        for key in ("time", "value", "sheet"):
+            if getattr(self, key) is not None:
+                object.__setattr__(self, key, str(getattr(self, key)))
+        if isinstance(self.freq, str):
+            object.__setattr__(self, "freq", frequency_named(self.freq))
+        elif self.freq is not None:
+            require_count("freq", self.freq)
+        if self.season is not None:
+            require_count("season", self.season)
+        require_choice("missing", self.missing, ("mask", "zero"))
+        require_choice("dayfirst", self.dayfirst, (True, False, None))
+        require_choice("decimal", self.decimal, (".", ",", None))
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise InputError(f"{self.encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
+
+
+def _names(given: object) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(dict.fromkeys(map(str, several)))

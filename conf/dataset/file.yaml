@@ -1,0 +1,26 @@
+# Your own CSV, Parquet, Excel, GluonTS JSON lines or Monash .tsf file, long or wide.
+_target_: cfbench.data.readers.file.FileSource
+path: ???
+horizon: ???
+windows: 1
+name: null # in the results; by default the file's name without its extension
+
+# What is left unset is found from the file.
+id: [] # the columns that together name a series
+time: null # the column of dates or step numbers
+value: null # the column to forecast
+columns: [] # the series to keep
+freq: null # h, 15min, D, B, W, M, Q, Y...; a whole number for step numbers
+season: null # steps in one cycle
+missing: mask # or zero, for files that leave out the steps where nothing happened
+
+known: [] # covariates known in advance
+past: [] # covariates seen only once they have happened
+static: [] # covariates fixed for a series
+categorical: [] # covariates whose numbers are labels
+
+dayfirst: null # whether 01/02/2024 is in February
+decimal: null # the decimal mark
+timezone: null # of times without an offset, as in Europe/Zurich
+sheet: null
+encoding: utf-8
