@@ -1,7 +1,8 @@
 """The errors that a user can act on. The command line prints them without a traceback."""
 
+import math
 from collections.abc import Collection, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class CfbenchError(Exception):
@@ -26,6 +27,16 @@ def require_count(name: str, value: object, least: int = 1, most: int | None = N
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if most is not None and int(value) > most:
         raise InputError(f"{name} is {value:,}, above the limit of {most:,}.")
+
+
+def require_number(name: str, value: object, positive: bool = False) -> None:
+    if not isinstance(value, Real) or not math.isfinite(value) or (positive and float(value) <= 0):
+        raise InputError(f"{name} must be a {'positive' if positive else 'finite'} number, not {value!r}.")
+
+
+def require_share(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise InputError(f"{name} must be at least 0 and below 1, not {value!r}.")
 
 
 def require_choice(name: str, value: object, choices: Collection[object]) -> None:

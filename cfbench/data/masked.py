@@ -24,6 +24,22 @@ def changes(values: Tensor, observed: Tensor, lag: int) -> tuple[Tensor, Tensor]
     return values[..., lag:] - values[..., :-lag], observed[..., lag:] & observed[..., :-lag]
 
 
+def seasonal_lag(observed: Tensor, season: int) -> Tensor:
+    """[series]: the season, or 1 for a series with no two observations that far apart."""
+    return torch.where((observed[..., season:] & observed[..., :-season]).any(-1), season, 1)
+
+
+def seasonal_error(values: Tensor, observed: Tensor, season: int, power: int = 1) -> Tensor:
+    """[series]: the mean of |change|^power over each series' `seasonal_lag`."""
+
+    def over(lag: int) -> Tensor:
+        change, both = changes(values, observed, lag)
+        return mean(change.abs_().pow_(power), both)
+
+    seasonal = seasonal_lag(observed, season) == season
+    return over(season) if seasonal.all() else over(season).where(seasonal, over(1))
+
+
 def _latest(observed: Tensor, dim: int) -> Tensor:
     """The index along `dim` of the latest observation so far; -1 before the first."""
     shape = [-1 if axis == dim % observed.dim() else 1 for axis in range(observed.dim())]

@@ -12,7 +12,7 @@ from torch import Tensor
 from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_REPLICAS
 from cfbench.data.panel import Panel
-from cfbench.errors import InputError, require_choice, require_count
+from cfbench.errors import InputError, require_choice, require_count, require_number
 from cfbench.randomness import Uniforms
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -60,9 +60,9 @@ class Training:
         if self.max_steps is not None:
             require_count("trainer.max_steps", self.max_steps)
         require_count("trainer.batch_size", self.batch_size, most=65_536)
-        for name, value in (("learning_rate", self.learning_rate), ("clip_norm", self.clip_norm)):
-            if value is not None and not (isinstance(value, int | float) and value > 0):
-                raise InputError(f"trainer.{name} must be a positive number, not {value!r}.")
+        if self.learning_rate is not None:
+            require_number("trainer.learning_rate", self.learning_rate, positive=True)
+        require_number("trainer.clip_norm", self.clip_norm, positive=True)
         require_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda"))
         if self.accelerator == "cuda" and not torch.cuda.is_available():
             raise InputError("trainer.accelerator is cuda, but torch finds no GPU. Use cpu or auto.")

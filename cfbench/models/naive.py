@@ -1,0 +1,42 @@
+"""Seasonal naive: each step repeats the value one season earlier, with Gaussian intervals."""
+
+from __future__ import annotations
+
+import torch
+
+from cfbench.data import masked
+from cfbench.data.edits import Query
+from cfbench.data.panel import Panel
+from cfbench.models import summaries
+from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
+from cfbench.randomness import Uniforms
+
+
+class SeasonalNaive(Forecaster):
+    """It learns nothing, so there is one replica and no disagreement to measure."""
+
+    replicas_differ_by = "nothing"
+
+    def fit(self, train: Panel, plan: Plan) -> list[Replica]:
+        return [NaiveReplica(summaries.never_negative(train))]
+
+    def restore(self, state: State, training: Training) -> Replica:
+        return NaiveReplica(**state)
+
+
+class NaiveReplica(Replica):
+    def __init__(self, non_negative: bool) -> None:
+        self.non_negative = non_negative
+
+    def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
+        history, steps = query.history, torch.arange(query.horizon)
+        # A series with under a season of history repeats its last value instead.
+        lag = masked.seasonal_lag(history.observed, history.clock.season)[:, None]
+        values = masked.filled(history.values, history.observed, history.clock.season)
+        mean = values.gather(1, history.length - lag + steps % lag)
+        variance = masked.seasonal_error(history.values, history.observed, history.clock.season, power=2)
+        forecast = summaries.gaussian(mean, (variance[:, None] * (steps // lag + 1)).sqrt())
+        return forecast.not_below_zero() if self.non_negative else forecast
+
+    def state(self) -> State:
+        return {"non_negative": self.non_negative}

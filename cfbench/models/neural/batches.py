@@ -1,0 +1,53 @@
+"""Random training windows, and how many steps of them a panel is worth."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from cfbench.data.panel import Panel
+from cfbench.models.neural.windows import Resident, Windows
+from cfbench.randomness import categorical
+
+MIN_STEPS = 300
+EPOCHS = 30  # passes over the data that a network this small takes without memorising it
+VALIDATION_SHARE = 0.15
+
+
+def default_steps(train: Panel, per_step: int, most: int) -> int:
+    """Steps by the size of the data, where each step sees `per_step` values."""
+    return min(max(EPOCHS * int(train.observed.sum()) // per_step, MIN_STEPS), most)
+
+
+def validation_steps(train: Panel, values_seen: int) -> int:
+    """How many last columns pick the best weights: none unless training is long enough to overfit."""
+    overfits = values_seen > 2 * EPOCHS * int(train.observed.sum())
+    return int(VALIDATION_SHARE * train.typical_length()) if overfits else 0
+
+
+class Batches:
+    """Windows whose loss counts only the columns from `start` to `stop`."""
+
+    def __init__(self, resident: Resident, train: Panel, start: int, stop: int) -> None:
+        design = resident.design
+        self.resident, self.start, self.stop = resident, start, stop
+        first = train.first_observed()
+        # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
+        self.earliest = (first + ((stop - first) // 3).clamp(1, design.scaling_steps)).clamp(start, stop - 1)
+        self.choices = (stop - design.span // 2 - self.earliest).clamp(min=1)
+        size = (resident.deviation.cpu() / design.typical_deviation).clamp(max=1e4)
+        # Large series rule the pooled errors, so they are drawn more often, as in the DeepAR paper.
+        self.weights = train.observed[:, start:stop].sum(1) * (1 + size.sqrt() * SIZE_WEIGHT) * (size > 0)
+
+    def draw(self, count: int, generator: torch.Generator) -> tuple[Windows, Tensor]:
+        """Windows, and which of their steps count [batch, time]."""
+        series_draw, origin_draw = torch.rand(2, count, generator=generator, dtype=torch.float64)
+        rows = categorical(self.weights, series_draw)
+        origins = self.earliest[rows] + (origin_draw * self.choices[rows]).long()
+        columns = origins[:, None] + torch.arange(self.resident.length) - self.resident.design.history
+        device = self.resident.values.device
+        counted = (columns >= self.start) & (columns < self.stop)
+        return self.resident.windows(rows.to(device), origins.to(device)), counted.to(device)
+
+
+SIZE_WEIGHT = 0.2

@@ -1,0 +1,55 @@
+"""Sample paths from a trained model, one step at a time."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from cfbench.models.neural.inputs import TARGET_CHANNELS
+from cfbench.models.neural.model import Model
+from cfbench.models.neural.network import StepNetwork
+from cfbench.models.neural.windows import INPUT_LIMIT, Windows
+
+
+def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Tensor, Tensor]:
+    """Standardised paths [horizon, series, samples] and their mean [horizon, series].
+
+    `uniforms` is [horizon, 2, series, samples]. The mean averages each step's conditional means rather
+    than its draws, which removes that step's own sampling noise.
+    """
+    design, (horizon, _, series, samples) = model.design, uniforms.shape
+    unit, last_season = windows.change_unit[:, None], model.last_season(windows).T[..., None]
+    floor = torch.full_like(unit, -torch.inf)
+    if design.non_negative:
+        floor = (-windows.centre / windows.deviation.where(windows.deviation > 0, 1.0)).float()[:, None]
+
+    def as_levels(outputs: Tensor, numbers: Tensor, season_ago: Tensor) -> tuple[Tensor, Tensor]:
+        draw, expected = model.head.draw(outputs, numbers)
+        if design.predicts_change:
+            draw, expected = season_ago.addcmul(draw, unit), season_ago.addcmul(expected, unit)
+        kept = draw.maximum(floor)
+        return kept, (expected + (kept - draw)).mean(-1)
+
+    if model.direct:
+        outputs = model(windows).transpose(0, 1)[:horizon, :, None].expand(-1, -1, samples, -1)
+        return as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon])
+
+    shared = model.inputs(model.without_future(windows))  # [series, context + horizon, width]
+    step = cast(StepNetwork, model.network).decoder(shared[:, : design.context], samples)
+    weights = model.inputs.target_weights().contiguous()
+    lags = torch.tensor(design.lags, device=uniforms.device)
+    levels, means = uniforms.new_empty(horizon, series, samples), uniforms.new_empty(horizon, series)
+    fed_back = uniforms.new_empty(horizon, TARGET_CHANNELS, series, samples)
+    for ahead in range(horizon):
+        sampled = bisect_right(design.lags, ahead)  # how many lags now fall on the paths
+        lagged = fed_back.index_select(0, ahead - lags[:sampled]).view(-1, series * samples)
+        inputs = (lagged.T @ weights[:sampled].flatten(0, 1)).view(series, samples, -1)
+        outputs = step(inputs.add_(shared[:, design.context + ahead, None]))
+        season_ago = levels[ahead - design.season] if ahead >= design.season else last_season[ahead]
+        levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
+        torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
+        fed_back[ahead].clamp_(-INPUT_LIMIT, INPUT_LIMIT)
+    return levels, means

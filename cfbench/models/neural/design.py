@@ -1,0 +1,81 @@
+"""What a network reads and predicts, chosen by rule from the training data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from cfbench.data import masked
+from cfbench.data.panel import Panel
+from cfbench.models.covariates import Coding
+from cfbench.models.interface import State
+from cfbench.models.seasons import usable_lags, usable_season
+from cfbench.models.summaries import never_negative
+
+MIN_CONTEXT, MAX_CONTEXT = 16, 32  # the lags reach further back, at far less cost
+MIN_CYCLES = 3  # a calendar feature that repeats less often would only let the network memorise dates
+
+
+@dataclass(frozen=True)
+class Design:
+    lags: tuple[int, ...]
+    season: int
+    context: int  # steps that the network reads before the forecast starts
+    span: int  # steps after the context in a training window
+    predicts_change: bool  # the change over one season, rather than the level
+    calendar: tuple[int, ...]  # which of the clock's calendar features are used
+    typical_deviation: float
+    non_negative: bool
+    coding: Coding
+
+    @classmethod
+    def choose(cls, train: Panel, context: int | None, target: str) -> Design:
+        season, length = usable_season(train), train.typical_length()
+        context = context or min(max(season, MIN_CONTEXT), MAX_CONTEXT, max(length // 2, 1))
+        deviation = masked.moments(train.values, train.observed)[1]
+        varies = deviation > 0
+        return cls(
+            lags=usable_lags(train),
+            season=season,
+            context=context,
+            span=context,
+            predicts_change=_changes_are_smaller(train, season) if target == "auto" else target == "change",
+            calendar=_repeating_features(train, length),
+            typical_deviation=float(deviation[varies].median()) if varies.any() else 1.0,
+            non_negative=never_negative(train),
+            coding=Coding.learn(train),
+        )
+
+    @property
+    def history(self) -> int:
+        """Steps before the forecast that one window holds."""
+        return self.context + max(self.lags) + self.season
+
+    @property
+    def scaling_steps(self) -> int:
+        """The last steps of the history, which set a window's scale."""
+        return min(self.history, max(4 * self.context, 7 * self.season))
+
+    def state(self) -> State:
+        return {**vars(self), "coding": self.coding.state()}
+
+    @classmethod
+    def restore(cls, state: State) -> Design:
+        return cls(**{**state, "coding": Coding.restore(state["coding"])})
+
+
+def _changes_are_smaller(train: Panel, season: int) -> bool:
+    """Whether the value one season back is a better first guess than the mean, for most series."""
+    change, both = masked.changes(train.values, train.observed, season)
+    deviation = masked.moments(train.values, train.observed)[1]
+    judged = both.any(1) & (deviation > 0)
+    ratio = (masked.mean(change.square(), both).sqrt() / deviation)[judged]
+    return bool(len(ratio)) and bool(torch.median(ratio) < 0.9)
+
+
+def _repeating_features(train: Panel, length: int) -> tuple[int, ...]:
+    end = int(train.ends.max())
+    restarts = (np.diff(train.clock.calendar(np.arange(end - length, end)), axis=0) < 0).sum(0)
+    return tuple(np.flatnonzero(restarts >= MIN_CYCLES).tolist())

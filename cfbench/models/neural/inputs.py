@@ -1,0 +1,66 @@
+"""The linear layer that turns lags, calendar and covariates into a network's inputs."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from cfbench.models.neural.design import Design
+from cfbench.models.neural.windows import Windows
+
+SCALE_FEATURES = 3
+TARGET_CHANNELS = 2  # level and change: the only inputs that differ between sample paths
+
+
+class Inputs(nn.Module):
+    """Linear, so that decoding can project what all sample paths share once and add the rest."""
+
+    def __init__(self, design: Design, width: int) -> None:
+        super().__init__()
+        self.design = design
+        known, past = design.coding.width("known"), design.coding.width("past")
+        near = sorted({1, design.season})
+        # The lags at which each channel is read, in the order of `_channels`.
+        lags = [design.lags] * TARGET_CHANNELS + [near] + [[0]] * (2 * len(design.calendar) + known)
+        lags += [[0, *near]] * known + [sorted({*design.lags[:3], *near})] * (past + bool(past))
+        self.channel: Tensor
+        self.lag: Tensor
+        self.register_buffer("channel", torch.tensor([c for c, some in enumerate(lags) for _ in some]), False)
+        self.register_buffer("lag", torch.tensor([lag for some in lags for lag in some]), False)
+        self.moving = nn.Linear(len(self.lag), width)
+        self.fixed = nn.Linear(SCALE_FEATURES + design.coding.width("static"), width, bias=False)
+
+    def forward(self, windows: Windows) -> Tensor:
+        """[batch, context + steps ahead, width]; each position sees the target before its own step."""
+        start = self.design.history - self.design.context
+        steps = windows.level.shape[1] - start
+        lagged = self._channels(windows).unfold(2, steps, 1)[self.channel, :, start - self.lag]
+        moving = self.moving(lagged.flatten(1).T).unflatten(0, (-1, steps))
+        return moving + self.fixed(self._fixed_features(windows))[:, None]
+
+    def target_weights(self) -> Tensor:
+        """[lags, TARGET_CHANNELS, width]: what a step's level and change add to later steps' inputs."""
+        count = len(self.design.lags)
+        return self.moving.weight[:, : TARGET_CHANNELS * count].unflatten(1, (-1, count)).permute(2, 1, 0)
+
+    def _channels(self, windows: Windows) -> Tensor:
+        """[channels, batch, time]"""
+        origin, known, past = self.design.history, windows.known, windows.past
+        recent = slice(origin - self.design.scaling_steps, origin)
+        before = torch.arange(known.shape[1], device=known.device)[:, None] < origin
+        # Steps ahead count as observed: decoding fills every one with a sample.
+        series = [windows.level, windows.change, (~windows.observed & before[:, 0]).float()]
+        wide = [windows.calendar, known, known - known[:, recent].mean(1, keepdim=True)]
+        if past.shape[2]:
+            wide += [
+                (past - past[:, recent].mean(1, keepdim=True)) * before,
+                (~before).expand(len(past), -1, 1),
+            ]
+        return torch.cat([torch.stack(series), *(part.permute(2, 0, 1) for part in wide)])
+
+    def _fixed_features(self, windows: Windows) -> Tensor:
+        deviation = windows.deviation.where(windows.deviation > 0, self.design.typical_deviation)
+        size = (deviation / self.design.typical_deviation).log().asinh() / 2
+        height = (windows.centre / deviation).asinh() / 2
+        scales = torch.stack([size.float(), height.float(), windows.change_unit.log() / 2], 1)
+        return torch.cat([scales, windows.static], 1)

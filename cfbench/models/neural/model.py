@@ -1,0 +1,57 @@
+"""One replica's trainable parts: inputs, network and head."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from cfbench.errors import ModelError
+from cfbench.models.neural.design import Design
+from cfbench.models.neural.heads import Head
+from cfbench.models.neural.inputs import Inputs
+from cfbench.models.neural.network import HorizonNetwork
+from cfbench.models.neural.windows import Windows
+
+
+class Model(nn.Module):
+    def __init__(self, design: Design, width: int, network: nn.Module, head: Head) -> None:
+        super().__init__()
+        self.design, self.inputs, self.network, self.head = design, Inputs(design, width), network, head
+        self.direct = isinstance(network, HorizonNetwork)
+
+    def forward(self, windows: Windows) -> Tensor:
+        """Outputs [batch, steps, outputs] for the windows' last steps."""
+        inputs = self.inputs(self.without_future(windows) if self.direct else windows)
+        outputs = self.network(inputs)
+        expected = (len(inputs), inputs.shape[1] - self.design.context * self.direct, self.head.outputs)
+        if getattr(outputs, "shape", None) != expected:
+            found = list(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+            raise ModelError(f"{type(self.network).__name__}.forward returned {found}, not {list(expected)}.")
+        return outputs
+
+    def loss(self, windows: Windows, counted: Tensor) -> Tensor:
+        """Mean negative log-likelihood over the observed steps that are `counted` [batch, time]."""
+        outputs = self(windows)
+        # The first steps of the context only warm the network up.
+        steps = outputs.shape[1] - (0 if self.direct else self.design.context // 4)
+        weight = (windows.observed & counted)[:, -steps:] & (windows.deviation > 0)[:, None]
+        losses = self.head.loss(outputs[:, -steps:], self._target(windows)[:, -steps:])
+        return (losses * weight).sum() / weight.sum().clamp(min=1)
+
+    def without_future(self, windows: Windows) -> Windows:
+        before = torch.arange(windows.level.shape[1], device=windows.level.device) < self.design.history
+        return windows._replace(level=windows.level * before, change=windows.change * before)
+
+    def last_season(self, windows: Windows) -> Tensor:
+        """The last season before the origin, repeated over the steps ahead [batch, steps]."""
+        origin, season = self.design.history, self.design.season
+        return windows.level[:, origin - season + torch.arange(windows.level.shape[1] - origin) % season]
+
+    def _target(self, windows: Windows) -> Tensor:
+        if not self.design.predicts_change:
+            return windows.level
+        if not self.direct:
+            return windows.change
+        return (windows.level[:, self.design.history :] - self.last_season(windows)) / windows.change_unit[
+            :, None
+        ]

@@ -1,0 +1,184 @@
+"""Training under Lightning: one module holds all replicas and steps them side by side."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import math
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
+
+import lightning.pytorch as lightning
+import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.io import CheckpointIO
+from torch import Tensor, nn
+
+from cfbench import pool, progress
+from cfbench.errors import ModelError
+from cfbench.models.interface import Journal, Plan, State
+from cfbench.models.neural import global_generator
+from cfbench.models.neural.batches import Batches
+from cfbench.models.neural.model import Model
+from cfbench.randomness import stream
+
+CHECKPOINT_SECONDS = 10.0
+WARM_UP_SHARE = 0.1
+VALIDATIONS = 30
+VALIDATION_WINDOWS = 128
+WEIGHT_DECAY = 0.01
+
+
+class Schedule(NamedTuple):
+    steps: int
+    learning_rate: float  # at its peak
+
+    def rate_at(self, step: int) -> float:
+        """One cycle: a straight rise, then a cosine down to 0."""
+        done = (step + 0.5) / self.steps
+        fall = (1 + math.cos(math.pi * max(done - WARM_UP_SHARE, 0) / (1 - WARM_UP_SHARE))) / 2
+        return self.learning_rate * min(done / WARM_UP_SHARE, fall)
+
+
+class Replicas(lightning.LightningModule):
+    """All state is in the weights and buffers, and a batch is keyed by its step: a resumed run is exact."""
+
+    def __init__(
+        self,
+        models: list[Model],
+        batches: Batches,
+        validation: Batches | None,
+        schedule: Schedule,
+        plan: Plan,
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.batches, self.schedule, self.plan = batches, schedule, plan
+        self.models, self.weights = nn.ModuleList(models), [list(model.parameters()) for model in models]
+        self.validation = validation and validation.draw(VALIDATION_WINDOWS, stream(plan.seed, "validation"))
+        self.best = copy.deepcopy(self.models).requires_grad_(False) if validation else self.models
+        self.best_losses: Tensor
+        self.losses: Tensor
+        self.register_buffer("best_losses", torch.full((len(models),), torch.inf))
+        self.register_buffer("losses", torch.zeros(schedule.steps, len(models)))
+        probe = batches.draw(2, stream(plan.seed, "probe"))
+        self.has_dropout = global_generator.is_used_by(lambda: copy.deepcopy(models[0]).loss(*probe))
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(
+            self.models.parameters(), betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    def training_step(self, _batch: int, _index: int) -> None:
+        step, optimizer = self.global_step, self.optimizers()
+        assert not isinstance(optimizer, list)
+        losses = torch.stack(pool.run(lambda replica: self._backward(replica, step), range(len(self.models))))
+        if not losses.isfinite().all():
+            raise ModelError(
+                f"The training loss became NaN or infinite at step {step + 1}. "
+                f"Lower trainer.learning_rate (it peaks at {self.schedule.learning_rate:g})."
+            )
+        self.losses[step] = losses
+        optimizer.param_groups[0]["lr"] = self.schedule.rate_at(step)
+        optimizer.step()
+        if (
+            self.validation
+            and (self.schedule.steps - 1 - step) % max(self.schedule.steps // VALIDATIONS, 1) == 0
+        ):
+            pool.run(self._keep_if_best, range(len(self.models)))
+
+    def _backward(self, replica: int, step: int) -> Tensor:
+        key, weights = (self.plan.seed, replica, step), self.weights[replica]
+        batch = self.batches.draw(self.plan.training.batch_size, stream(*key, "batch"))
+        for weight in weights:
+            weight.grad = None
+        with global_generator.keyed(*key, "dropout") if self.has_dropout else nullcontext():
+            loss = self.models[replica].loss(*batch)
+        loss.backward()
+        norm = nn.utils.clip_grad_norm_(weights, self.plan.training.clip_norm, foreach=True)
+        return loss.detach().where(norm.isfinite(), torch.nan)
+
+    @torch.no_grad()
+    def _keep_if_best(self, replica: int) -> None:
+        model = self.models[replica]
+        loss = model.eval().loss(*self.validation)
+        model.train()
+        if loss <= self.best_losses[replica]:
+            self.best_losses[replica] = loss
+            self.best[replica].load_state_dict(model.state_dict())
+
+
+class _JournalIO(CheckpointIO):
+    """Hands Lightning's checkpoints to the journal, which writes them atomically."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.latest = journal, journal.latest_checkpoint()
+
+    def save_checkpoint(self, checkpoint: State, path: Any, storage_options: Any = None) -> None:
+        self.journal.save_checkpoint(checkpoint)
+
+    def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: Any = None) -> State:
+        assert self.latest is not None
+        return self.latest
+
+    def remove_checkpoint(self, path: Any) -> None:
+        """The journal keeps one checkpoint, and removes it when the run is finished."""
+
+
+class _AfterEachStep(lightning.Callback):
+    def __init__(self, advance: progress.Advance, saves: bool) -> None:
+        self.advance, self.saves, self.saved_at = advance, saves, time.monotonic()
+
+    def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
+        self.advance(trainer.global_step)
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any, **__: Any) -> None:
+        self.advance(1)
+        if self.saves and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+            trainer.save_checkpoint("journal", weights_only=False)
+            self.saved_at = time.monotonic()
+
+    def on_exception(self, _trainer: lightning.Trainer, _module: Any, exception: BaseException) -> None:
+        # Lightning would turn Ctrl-C into exit status 1 and go on ignoring the key.
+        if isinstance(exception, KeyboardInterrupt):
+            raise exception
+
+
+@contextmanager
+def _lightning_hushed() -> Iterator[None]:
+    """Its tips and warnings are about settings that users of cfbench do not choose."""
+    log = logging.getLogger("lightning.pytorch")
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")
+            yield
+    finally:
+        log.setLevel(level)
+
+
+def train(
+    models: list[Model], batches: Batches, validation: Batches | None, schedule: Schedule, plan: Plan
+) -> list[Model]:
+    """The trained models: at their best on the validation windows if there are any, else at the end."""
+    replicas = Replicas(models, batches, validation, schedule, plan)
+    checkpoints = plan.journal and _JournalIO(plan.journal)
+    with _lightning_hushed(), pool.workers(), progress.task("Training", schedule.steps) as advance:
+        trainer = lightning.Trainer(
+            accelerator=plan.training.device.type,
+            devices=1,
+            max_steps=schedule.steps,
+            barebones=True,
+            callbacks=[_AfterEachStep(advance, saves=checkpoints is not None)],
+            # A job is one process, under Slurm too, where Lightning would otherwise take over.
+            plugins=[LightningEnvironment(), *([checkpoints] if checkpoints else [])],
+        )
+        resume_from = "journal" if checkpoints and checkpoints.latest else None
+        trainer.fit(replicas, range(schedule.steps), ckpt_path=resume_from, weights_only=True)
+    if plan.journal:
+        plan.journal.record_losses(replicas.losses.cpu())
+    return list(replicas.best)

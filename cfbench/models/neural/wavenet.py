@@ -1,0 +1,96 @@
+"""WaveNet (van den Oord et al., 2016): gated, dilated causal convolutions with a categorical output."""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from cfbench.errors import require_count
+from cfbench.models.neural.forecaster import Neural
+from cfbench.models.neural.network import Sizes, Step, StepNetwork
+
+
+def _applied(linear: nn.Linear, columns: Tensor) -> Tensor:
+    return torch.addmm(linear.bias[:, None], linear.weight, columns)
+
+
+class GatedLayer(nn.Module):
+    """A convolution of width 2 as two matrix products. Channels come first, so its halves are contiguous."""
+
+    def __init__(self, width: int, dilation: int, is_last: bool) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.now, self.earlier = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width, bias=False)
+        self.residual = None if is_last else nn.Linear(width, width, bias=False)
+
+    def forward(self, now: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
+        """The next layer's input and the gated activation, from inputs; all [width, columns]."""
+        signal, gate = _applied(self.now, now).addmm_(self.earlier.weight, earlier).sigmoid_().chunk(2)
+        gated = (signal - 0.5) * gate * 4  # a scaled tanh, from the much cheaper sigmoid
+        return now if self.residual is None else now.addmm(self.residual.weight, gated), gated
+
+
+class WaveNetNetwork(StepNetwork):
+    def __init__(self, sizes: Sizes, skip_width: int, layers: int | None) -> None:
+        super().__init__()
+        layers = layers or max(sizes.context.bit_length() - 1, 1)  # as many as the context can fill
+        self.layers = nn.ModuleList(GatedLayer(sizes.width, 2**k, k == layers - 1) for k in range(layers))
+        self.skip = nn.Linear((layers + 1) * sizes.width, skip_width)
+        self.hidden = nn.Linear(skip_width, skip_width)
+        self.output = nn.Linear(skip_width, sizes.outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self._outputs(self._convolve(inputs)[1]).unflatten(0, inputs.shape[1::-1]).transpose(0, 1)
+
+    def _convolve(self, inputs: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Each layer's input, delayed by its dilation, and the skip connections; [width, time × batch]."""
+        now = inputs.permute(2, 1, 0).flatten(1)
+        delayed, skips = [], [now]
+        for layer in self.layers:
+            delayed.append(pad(now, (layer.dilation * len(inputs), 0)))
+            now, gated = layer(now, delayed[-1][:, : now.shape[1]])
+            skips.append(gated)
+        return delayed, skips
+
+    def _outputs(self, skips: list[Tensor]) -> Tensor:
+        return self.output(_applied(self.hidden, _applied(self.skip, torch.cat(skips)).relu_()).relu_().T)
+
+    def decoder(self, context: Tensor, samples: int) -> Step:
+        series, length = context.shape[:2]
+        # Each layer's last `dilation` inputs, oldest first. Those of the context are not yet per sample.
+        queues = [deque(x[:, length * series :].split(series, 1)) for x in self._convolve(context)[0]]
+
+        def step(inputs: Tensor) -> Tensor:
+            now = inputs.flatten(0, 1).T.contiguous()
+            skips = [now]
+            for layer, queue in zip(self.layers, queues, strict=True):
+                queue.append(now)
+                earlier = queue.popleft().unflatten(1, (series, -1)).expand(-1, -1, samples).flatten(1)
+                now, gated = layer(now, earlier)
+                skips.append(gated)
+            return self._outputs(skips).unflatten(0, (series, samples))
+
+        return step
+
+
+class WaveNet(Neural):
+    def __init__(
+        self,
+        width: int = 24,
+        skip_width: int = 32,
+        layers: int | None = None,
+        bins: int = 64,
+        context: int | None = None,
+        target: str = "auto",
+    ) -> None:
+        require_count("model.skip_width", skip_width, most=4096)
+        require_count("model.bins", bins, least=8)
+        if layers is not None:
+            require_count("model.layers", layers, most=12)
+        super().__init__(
+            partial(WaveNetNetwork, skip_width=skip_width, layers=layers), width, bins, context, target
+        )

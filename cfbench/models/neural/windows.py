@@ -1,0 +1,105 @@
+"""Series held as resident tensors, from which scaled windows are gathered by indexing."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cfbench.data import masked
+from cfbench.data.edits import Query
+from cfbench.models.neural.design import Design
+
+INPUT_LIMIT = 30.0  # scaled values beyond it say no more, and would swamp a batch's gradient
+
+
+class Windows(NamedTuple):
+    """`design.history` steps before each origin and some after it."""
+
+    level: Tensor  # [batch, time] standardised by the steps before the origin
+    change: Tensor  # [batch, time] over one season, in units of the usual change; 0 in gaps
+    observed: Tensor  # [batch, time] bool
+    centre: Tensor  # [batch] float64
+    deviation: Tensor  # [batch] float64; 0 for a series that never moves
+    change_unit: Tensor  # [batch] the usual change, in deviations
+    known: Tensor  # [batch, time, features]
+    past: Tensor  # [batch, time, features]
+    calendar: Tensor  # [batch, time, features]
+    static: Tensor  # [batch, features]
+
+
+class Resident:
+    """A query's series, padded so that a window can start at any of their columns."""
+
+    def __init__(self, query: Query, design: Design, ahead: int, device: torch.device) -> None:
+        history, self.design, self.length = query.history, design, design.history + ahead
+        coded = design.coding.apply(query)
+
+        def padded(tensor: Tensor, filler: float = 0.0) -> Tensor:
+            """Along dimension 1, so that position t + design.history holds column t."""
+            sides = (design.history, history.length + ahead - tensor.shape[1])
+            return pad(tensor, (0, 0) * (tensor.dim() - 2) + sides, value=filler).to(device)
+
+        self.values = padded(
+            masked.carried_forward(history.values, history.observed, design.season), torch.nan
+        )
+        self.observed = padded(history.observed)
+        self.known, self.past = padded(coded.known), padded(coded.past)
+        self.static = coded.static.to(device)
+        self.deviation = masked.moments(history.values, history.observed)[1].to(device)
+        self.centre = masked.mean(history.values, history.observed).to(device)
+        calendar, first_row = _calendar(query, design, ahead)
+        self.calendar, self.calendar_row = calendar.to(device), first_row.to(device)
+
+    def windows(self, rows: Tensor, origins: Tensor) -> Windows:
+        """The windows of series `rows` whose forecasts start at columns `origins`; both [batch]."""
+        design = self.design
+
+        def gathered(tensor: Tensor) -> Tensor:
+            return tensor.unfold(1, self.length, 1)[rows, origins].movedim(-1, 1)
+
+        values, observed = gathered(self.values), gathered(self.observed)
+        recent = slice(design.history - design.scaling_steps, design.history)
+        started = ~values.isnan()
+        centre, deviation = masked.moments(values[:, recent].nan_to_num(0.0), started[:, recent])
+        centre = centre.where(started[:, recent].any(1), self.centre[rows])
+        # A quiet stretch says little about the size of what follows, so the whole series has a say.
+        overall = self.deviation[rows]
+        deviation = deviation.maximum(0.01 * overall).where(deviation > 0, overall)
+        level = ((values - centre[:, None]) / deviation.where(deviation > 0, 1.0)[:, None]).float()
+
+        change = pad(
+            level[:, design.season :] - level[:, : -design.season], (design.season, 0), value=torch.nan
+        )
+        changed = observed & ~change.isnan()
+        change = change.where(changed, 0.0)
+        unit = masked.mean(change[:, recent].abs(), changed[:, recent])
+        unit = unit.clamp(min=1e-3).where(changed[:, recent].sum(1) > 1, 1.0)
+        return Windows(
+            level=level.nan_to_num(0.0).clamp(-INPUT_LIMIT, INPUT_LIMIT),
+            change=(change / unit[:, None]).clamp(-INPUT_LIMIT, INPUT_LIMIT),
+            observed=changed if design.predicts_change else observed,
+            centre=centre,
+            deviation=deviation,
+            change_unit=unit,
+            known=gathered(self.known),
+            past=gathered(self.past),
+            calendar=self.calendar.unfold(0, self.length, 1)[self.calendar_row[rows] + origins].mT,
+            static=self.static[rows],
+        )
+
+
+def _calendar(query: Query, design: Design, ahead: int) -> tuple[Tensor, Tensor]:
+    """One table [ticks, features] for all series, and each series' row for its first padded position."""
+    history = query.history
+    if not design.calendar:
+        return torch.empty(design.history + history.length + ahead, 0), torch.zeros_like(history.ends)
+    first_ticks = history.ends - history.length - design.history
+    ticks = np.arange(int(first_ticks.min()), int(history.ends.max()) + ahead)
+    # Short of a full turn, since GluonTS puts a cycle's first and last step at -0.5 and 0.5.
+    angles = torch.from_numpy(history.clock.calendar(ticks))[:, list(design.calendar)] * (1.7 * math.pi)
+    return torch.cat([angles.sin(), angles.cos()], 1), first_ticks - first_ticks.min()

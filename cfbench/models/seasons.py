@@ -1,0 +1,28 @@
+"""Which lags a panel is long enough to use."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from cfbench.data.panel import Panel
+
+SHORT_LAGS = 7
+
+
+def usable_season(panel: Panel) -> int:
+    """The clock's season, or 1 where a typical series holds under two of them."""
+    return panel.clock.season if panel.typical_length() >= 2 * panel.clock.season else 1
+
+
+def usable_lags(panel: Panel) -> tuple[int, ...]:
+    """GluonTS's lags for the frequency and those around the season, as far back as training can see."""
+    season = usable_season(panel)
+    lags = {*range(1, SHORT_LAGS + 1), *(cycle * season + near for cycle in (1, 2, 3) for near in (-1, 0, 1))}
+    if panel.clock.freq is not None:
+        from gluonts.time_feature import get_lags_for_frequency
+
+        # GluonTS has no lags for some frequencies, such as two quarters; the season's then serve.
+        with suppress(AssertionError, ValueError):
+            lags.update(get_lags_for_frequency(panel.clock.freq))
+    reach = max(int(0.45 * panel.typical_length()), season + 1)
+    return tuple(sorted(int(lag) for lag in lags if 1 <= lag <= reach))
