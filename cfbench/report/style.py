@@ -102,16 +102,16 @@ def render(figure: Figure, format: str = "png") -> bytes:
 
 def _label_plainly(axis: Axis) -> None:
     """Matplotlib labels a logarithmic axis in mathematical markup, which `look` turns off."""
-    if axis.get_scale() == "log":
-        low, high = sorted(axis.get_view_interval())
-        if high < 100 * low:
-            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick_label(value)))
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log" and high < 100 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    in_powers = 0 < low < 1e-3 or high >= 1e4
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick_label(value, in_powers)))
     axis.set_minor_locator(NullLocator())
 
 
-def _tick_label(value: float) -> str:
-    if value == 0 or 0.01 <= abs(value) <= 1000:
+def _tick_label(value: float, in_powers: bool) -> str:
+    if value in (0, 1) or not in_powers:
         return f"{value:g}".replace("-", "−")
     exponent = math.floor(math.log10(abs(value)) + 1e-9)
     lead = f"{value / 10.0**exponent:g}".replace("-", "−")
