@@ -2,35 +2,81 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
 from cfbench.errors import InputError
 
-# Steps in one cycle, by the unit that GluonTS reduces a frequency to.
-_CYCLES = {"s": 3600, "min": 1440, "h": 24, "D": 7, "B": 5, "M": 12, "ME": 12, "Q": 4, "QE": 4}
+DAY = 86_400_000_000  # in microseconds, the unit of all arithmetic on dates
+_MONTHS = {"M": 1, "Q": 3, "Y": 12}
+_CYCLES = {"s": 3600, "min": 1440, "h": 24, "D": 7, "B": 5, "MS": 12, "ME": 12, "QS": 4, "QE": 4}
+
+
+class Stride(NamedTuple):
+    """A frequency as arithmetic. Days and longer follow the wall clock; shorter steps are elapsed time."""
+
+    unit: Literal["microsecond", "day", "weekday", "month"]
+    size: int
+    month_end: bool = False
 
 
 def frequency_named(name: str) -> str:
-    return to_offset(name).freqstr
+    """Today's pandas name of a supported frequency. Older names, such as H and M, are understood."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            current = to_offset(name).freqstr
+        if stride_of(current).size > 0:
+            return current
+    except ValueError:
+        pass
+    raise InputError(f"{name!r} is not a frequency that cfbench knows. Try 15min, h, D, B, W, M, Q or Y.")
+
+
+@cache
+def stride_of(freq: str) -> Stride:
+    offset = to_offset(freq)
+    if isinstance(offset, offsets.Day | offsets.Week):
+        return Stride("day", offset.n * (7 if isinstance(offset, offsets.Week) else 1))
+    if isinstance(offset, offsets.Tick):
+        return Stride("microsecond", offset.nanos // 1000)
+    if offset.name == "B":
+        return Stride("weekday", offset.n)
+    if calendar := re.fullmatch(r"([MQY])([SE])(-\w+)?", offset.name):
+        return Stride("month", offset.n * _MONTHS[calendar[1]], calendar[2] == "E")
+    raise ValueError(f"{freq} is not evenly spaced.")
 
 
 def usual_season(freq: str) -> int:
     """GluonTS's seasonality, except that daily data has a week."""
-    from gluonts.time_feature import norm_freq_str
-
     offset = to_offset(freq)
-    season, remainder = divmod(_CYCLES.get(norm_freq_str(offset.name), 1), offset.n)
+    season, remainder = divmod(_CYCLES.get(offset.name.partition("-")[0], 1), offset.n)
     return 1 if remainder else season
+
+
+def wall_time(dates: pd.DatetimeIndex) -> np.ndarray:
+    """What a local clock showed, as datetime64[us]."""
+    return dates.tz_localize(None).as_unit("us").to_numpy()
+
+
+def elapsed_time(dates: pd.DatetimeIndex) -> np.ndarray:
+    """Microseconds since 1970, which pass evenly through a change of daylight saving."""
+    return dates.as_unit("us").asi8
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Tick 0 is `origin`. `step` is a pandas frequency for dates, or a whole number for integers."""
+    """Tick 0 is `origin`. `step` is a pandas frequency for dates, or a whole number for integers.
+
+    A frequency of month starts keeps the origin's day, so data dated on the 15th stays on the 15th.
+    """
 
     origin: pd.Timestamp | int = 0
     step: str | int = 1
@@ -39,7 +85,9 @@ class Clock:
 
     @classmethod
     def of_dates(cls, origin: str | pd.Timestamp, freq: str, shared: bool = True) -> Clock:
-        return cls(pd.Timestamp(origin), freq, usual_season(freq), shared)
+        """The clock of `pd.date_range(origin, freq=freq)`."""
+        freq = frequency_named(freq)
+        return cls(to_offset(freq).rollforward(pd.Timestamp(origin)), freq, usual_season(freq), shared)
 
     @property
     def freq(self) -> str | None:
@@ -50,20 +98,59 @@ class Clock:
         """The dates or integers of a flat array of ticks."""
         if isinstance(self.step, int):
             return pd.Index(self.origin + ticks * self.step)
-        low, high = int(ticks.min(initial=0)), int(ticks.max(initial=0))
-        try:
-            after = pd.date_range(self.origin, periods=high + 1, freq=self.step)
-            before = pd.date_range(end=self.origin, periods=1 - low, freq=self.step)[:-1]
-        except (pd.errors.OutOfBoundsDatetime, OverflowError) as error:
-            raise InputError(
-                "The series run outside the years 1678 to 2261, which dates cannot hold. "
-                "Number the steps instead."
-            ) from error
-        return before.append(after)[ticks - low]
+        stride, origin = stride_of(self.step), pd.DatetimeIndex([self.origin])
+        moves = ticks.astype(np.int64) * stride.size
+        if stride.unit == "microsecond":
+            dates = pd.DatetimeIndex((elapsed_time(origin) + moves).astype("M8[us]"))
+            dates = dates.tz_localize("UTC").tz_convert(origin.tz)
+        else:
+            start = wall_time(origin)[0]
+            day = start.astype("M8[D]")
+            dates = pd.DatetimeIndex(_days_after(day, moves, stride) + (start - day))
+            dates = dates.tz_localize(origin.tz, np.ones(len(dates), bool), nonexistent="shift_forward")
+        # Users' dates are in nanoseconds, which reach only from 1677 to 2262.
+        fits = not len(dates) or (dates.min().year > 1677 and dates.max().year < 2262)
+        return dates.as_unit("ns") if fits else dates
+
+    def ticks(self, labels: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """The tick that each date or integer falls to, and whether it is exactly that tick's.
+
+        A month is named by any of its days, and a quarter or a year also by its first month.
+        Dates without a time zone are taken to be in the clock's.
+        """
+        if isinstance(self.step, int):
+            ticks, remainder = np.divmod(labels.to_numpy(np.int64) - self.origin, self.step)
+            return ticks, remainder == 0
+        stride, origin = stride_of(self.step), pd.DatetimeIndex([self.origin])
+        if labels.tz is not None and origin.tz is not None:
+            labels = labels.tz_convert(origin.tz)
+        if stride.unit == "microsecond":
+            if labels.tz is None or origin.tz is None:
+                first_of_two = np.ones(len(labels), bool)
+                labels = labels.tz_localize(None).tz_localize(origin.tz, first_of_two, "shift_forward")
+            moves = elapsed_time(labels) - elapsed_time(origin)
+            return (moves + stride.size // 2) // stride.size, moves % stride.size == 0
+        wall, start = wall_time(labels), wall_time(origin)
+        if stride.unit == "month":
+            lead = stride.size - 1 if stride.month_end else 0
+            months = (wall.astype("M8[M]") - start.astype("M8[M]")).astype(np.int64)
+            ticks, remainder = np.divmod(months + lead, stride.size)
+            return ticks, (remainder == lead) | (remainder == 0)
+        days, first_day = wall.astype("M8[D]"), start.astype("M8[D]")
+        exact = (wall - days == start - first_day) | (wall == days)
+        if stride.unit == "weekday":
+            moves, exact = np.busday_count(first_day, days), exact & np.is_busday(days)
+        else:
+            moves = (days - first_day).astype(np.int64)
+        return (moves + stride.size // 2) // stride.size, exact & (moves % stride.size == 0)
+
+    def label(self, tick: int) -> str:
+        """One tick, as a message shows it."""
+        return re.sub(r" 00:00:00$", "", str(self.labels(np.array([tick]))[0]))
 
     def calendar(self, ticks: np.ndarray) -> np.ndarray:
         """GluonTS's time features [ticks, features], each within ±0.5."""
-        if self.freq is None:
+        if self.freq is None or self.freq.endswith(("ms", "us")):
             phases = [ticks % self.season / self.season - 0.5] if self.season > 1 else []
         else:
             from gluonts.time_feature import time_features_from_frequency_str
@@ -76,7 +163,9 @@ class Clock:
         """Plain values only, so that it can be saved beside tensors."""
         origin, zone = self.origin, None
         if isinstance(origin, pd.Timestamp):
-            origin, zone = origin.isoformat(), origin.tz and str(origin.tz)
+            # zoneinfo calls a zone's name `key`, and pytz `zone`. A fixed offset is part of the ISO text.
+            zone = getattr(origin.tz, "key", None) or getattr(origin.tz, "zone", None)
+            origin = origin.isoformat()
         return {**vars(self), "origin": origin, "zone": zone}
 
     @classmethod
@@ -86,3 +175,14 @@ class Clock:
             origin = pd.Timestamp(origin)
             origin = origin.tz_convert(state["zone"]) if state["zone"] else origin
         return cls(origin, state["step"], state["season"], state["shared"])
+
+
+def _days_after(day: np.datetime64, moves: np.ndarray, stride: Stride) -> np.ndarray:
+    if stride.unit == "day":
+        return day + moves.astype("m8[D]")
+    if stride.unit == "weekday":
+        return np.busday_offset(day, moves, roll="forward")
+    month = day.astype("M8[M]")
+    months = month + moves.astype("m8[M]")
+    last_days = (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
+    return last_days if stride.month_end else np.minimum(months + (day - month), last_days)

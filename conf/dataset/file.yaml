@@ -7,7 +7,7 @@ name: null # in the results; by default the file's name without its extension
 
 # What is left unset is found from the file.
 id: [] # the columns that together name a series
-time: null # the column of dates or step numbers
+time: [] # the column of dates or step numbers, or its parts: [year,month]
 value: null # the column to forecast
 columns: [] # the series to keep
 freq: null # h, 15min, D, B, W, M, Q, Y...; a whole number for step numbers
@@ -20,7 +20,7 @@ static: [] # covariates fixed for a series
 categorical: [] # covariates whose numbers are labels
 
 dayfirst: null # whether 01/02/2024 is in February
-decimal: null # the decimal mark
+decimal: null # the decimal mark: point or comma
 timezone: null # of times without an offset, as in Europe/Zurich
 sheet: null
 encoding: utf-8

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import zoneinfo
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cfbench.data.clock import frequency_named
 from cfbench.errors import InputError, require_choice, require_count
 
-_COLUMN_LISTS = ("id", "columns", "known", "past", "static", "categorical")
+_COLUMN_LISTS = ("id", "time", "columns", "known", "past", "static", "categorical")
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Layout:
     """Each field is also `dataset.<field>` on the command line. One column's name may stand for a list."""
 
     id: Sequence[str] = ()  # the columns that together name a series in a long table
-    time: str | None = None  # the column of dates or step numbers
+    time: Sequence[str] = ()  # the column of dates or step numbers, or its parts: year, month
     value: str | None = None  # the column to forecast
     columns: Sequence[str] = ()  # the series to keep: columns of a wide table, ids of a long one
     freq: str | int | None = None  # a pandas frequency for dates, a whole number for step numbers
@@ -28,7 +29,7 @@ class Layout:
     static: Sequence[str] = ()  # covariates fixed for a series
     categorical: Sequence[str] = ()  # covariates whose numbers are labels
     dayfirst: bool | None = None  # whether 01/02/2024 is in February
-    decimal: str | None = None  # the decimal mark, "." or ","
+    decimal: str | None = None  # the decimal mark: "point" or "comma"
     timezone: str | None = None  # where times without an offset were recorded, as in Europe/Zurich
     sheet: str | None = None  # of an Excel workbook
     encoding: str = "utf-8"  # of a text file
@@ -37,7 +38,7 @@ class Layout:
         # Settings arrive as lists, single names or numbers (a gauge called 59).
         for key in _COLUMN_LISTS:
             object.__setattr__(self, key, _names(getattr(self, key)))
-        for key in ("time", "value", "sheet"):
+        for key in ("value", "sheet"):
             if getattr(self, key) is not None:
                 object.__setattr__(self, key, str(getattr(self, key)))
         if isinstance(self.freq, str):
@@ -48,7 +49,9 @@ class Layout:
             require_count("season", self.season)
         require_choice("missing", self.missing, ("mask", "zero"))
         require_choice("dayfirst", self.dayfirst, (True, False, None))
-        require_choice("decimal", self.decimal, (".", ",", None))
+        require_choice("decimal", self.decimal, ("point", "comma", None))
+        if self.timezone is not None and self.timezone not in zoneinfo.available_timezones():
+            raise InputError(f"{self.timezone!r} is not a time zone. Name one as in Europe/Zurich or UTC.")
         try:
             codecs.lookup(self.encoding)
         except LookupError:

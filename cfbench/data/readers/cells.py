@@ -1,0 +1,59 @@
+"""What a cell of text looks like, and what the usual column names mean."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import Literal
+
+Kind = Literal["blank", "integer", "number", "date", "time", "text"]
+
+# Lower-case spellings of "no value", spreadsheet errors included. Only numbers and dates can be missing
+# in these ways: a series may well be called NA.
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n", "-", "--", "–", "—", "?", "."),
+    *("..", ":", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
+)
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+CURRENCY = "$€£¥₹"
+
+# Names in order of preference, as `plain_name` writes them.
+ID_NAMES = ("uniqueid", "itemid", "seriesid", "seriesname", "tsid", "series", "id")
+DATE_NAMES = ("ds", "timestamp", "datetime", "date", "time", "period")
+STEP_NAMES = ("timeidx", "timestep", "step", "t", "yearweek", "yearmonth", "index")
+CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute")
+VALUE_NAMES = ("y", "target", "value")
+AMOUNT_NAMES = ("sales", "units", "demand", "quantity", "qty")
+USUAL_NAMES = {*ID_NAMES, *DATE_NAMES, *STEP_NAMES, *CALENDAR_NAMES, *VALUE_NAMES, *AMOUNT_NAMES}
+
+_SHAPES: dict[Kind, re.Pattern[str]] = {
+    "integer": re.compile(r"[+-]?(0|[1-9]\d*)"),
+    "date": re.compile(
+        r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d{8}(?=[t ]\d))([t ,].*)?"
+        r"|\d{4}[-/]\d\d|\d\d?[-/]\d{4}|\d{4}[- ]?[qmw]\d\d?|q[1-4][-/ ]?\d{4}|\d{4}年\d.*"
+        rf"|(\w+,? )?(\d{{1,4}}\w{{0,2}}[-/. ]*)?{MONTH}[-/.,' ]+\d.*|\d{{4}}[- ]{MONTH}"
+    ),
+    "time": re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?"),
+    "number": re.compile(
+        rf"(?!0\d+$)[-+−({CURRENCY} ]*[.,]?\d[\d.,'’ ]*(e[+-]?\d+)?[)%{CURRENCY} ]*|[+-]?inf(inity)?|true|false"
+    ),
+}
+
+
+def kind_of(cell: str) -> Kind:
+    text = unicodedata.normalize("NFKC", cell).strip().lower()
+    if text in MISSING:
+        return "blank"
+    # No number or date is this long, and the patterns are slow on long text.
+    shapes = _SHAPES if len(text) < 64 else {}
+    return next((kind for kind, shape in shapes.items() if shape.fullmatch(text)), "text")
+
+
+def tidy(text: str) -> str:
+    """A name without the differences that nobody can see: padding, and how its accents are stored."""
+    return unicodedata.normalize("NFC", text.strip("\0\ufeff\u200b").strip())
+
+
+def plain_name(name: str) -> str:
+    """A column's name without case, spaces or punctuation: `Unique Id` is `unique_id`."""
+    return re.sub(r"[\s_.\-#]+", "", tidy(name).casefold())

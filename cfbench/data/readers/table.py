@@ -1,0 +1,216 @@
+"""A rectangle of named columns from any file or DataFrame, which can say where a bad cell is."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cfbench.data.clock import Clock
+from cfbench.data.readers import numbers
+from cfbench.data.readers.cells import Kind, kind_of, plain_name, tidy
+from cfbench.data.readers.layout import Layout
+from cfbench.errors import InputError, some_of
+
+_SAMPLE = 24  # cells that decide what a column holds
+
+
+class Coded(NamedTuple):
+    """A column as its distinct values, and each row's place among them (-1 where empty)."""
+
+    codes: np.ndarray
+    values: Any
+
+
+@dataclass
+class Table:
+    name: str
+    cells: dict[str, pa.ChunkedArray]  # null where empty
+    rows: Sequence[int] | np.ndarray  # what the source calls each row: its line in a text file
+    layout: Layout
+    notes: list[str] = field(default_factory=list)
+    row_word: str = "row"
+    separator: str = ","
+    shared_clock: bool = True
+    series_at: Callable[[int], str] | None = None  # names a cell's series, once that is known
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells)
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, or the only one that differs from it just in case or spacing."""
+        if name in self.cells:
+            return name
+        alike = self._by_plain_name.get(plain_name(name), [])
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str, option: str) -> str:
+        column = self.find(name)
+        if column is None:
+            raise self.refusal(f"there is no column {name!r} ({option}). It has {some_of(self.columns, 12)}.")
+        return column
+
+    def refusal(self, problem: str) -> InputError:
+        return InputError(f"{self.name}: {problem}")
+
+    def place(self, position: int) -> str:
+        """Positions run on through the columns of a wide table."""
+        return f"{self.row_word} {self.rows[position % len(self)]}"
+
+    def error(self, position: int, problem: str) -> InputError:
+        series = f", series {self.series_at(position)!r}" if self.series_at else ""
+        return InputError(f"{self.name}, {self.place(position)}{series}: {problem}")
+
+    def kind(self, column: str) -> Kind:
+        """What most of a column's cells are."""
+        cells = self.cells[column]
+        if cells.null_count == len(cells):
+            return "blank"
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return "date"
+        if pa.types.is_integer(cells.type):
+            return "integer"
+        if _is_numeric(cells):
+            return "number"
+        kinds = Counter(kind_of(str(cell)) for cell in _spread(cells, _SAMPLE).drop_null().to_pylist())
+        if kinds.keys() <= {"blank"}:
+            kinds = Counter(kind_of(str(cell)) for cell in cells.unique().drop_null()[:_SAMPLE].to_pylist())
+        del kinds["blank"]
+        if kinds["number"]:
+            kinds["number"] += kinds.pop("integer", 0)
+        return kinds.most_common(1)[0][0] if kinds else "blank"
+
+    def distinct(self, column: str) -> Coded:
+        """The values are a pyarrow array."""
+        cells = self.cells[column]
+        coded = pc.dictionary_encode(cells).unify_dictionaries().combine_chunks()
+        return Coded(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
+
+    def labels(self, column: str) -> Coded:
+        """The values are a list of names. NA is one like any other."""
+        codes, values = self.distinct(column)
+        names = np.array([tidy(as_text(value)) or None for value in values.to_pylist()], dtype=object)
+        merged, kept = pd.factorize(names)
+        return Coded(codes if len(kept) == len(names) else np.append(merged, -1)[codes], list(kept))
+
+    def texts(self, column: str) -> np.ndarray:
+        """Strings, with "" where empty."""
+        codes, names = self.labels(column)
+        return np.array([*names, ""], dtype=object)[codes]
+
+    def numbers(self, *columns: str) -> np.ndarray:
+        """float64 with NaN where missing, one column after another."""
+        typed = [self.cells[column] for column in columns]
+        if all(map(_is_numeric, typed)):
+            values = _joined(typed, pa.float64()).to_numpy()
+        else:
+            values = self._parsed(_joined(typed, pa.string()), columns)
+        infinite = np.isinf(values)
+        if infinite.any():
+            position = int(infinite.argmax())
+            column = columns[position // len(self)]
+            raise self.error(position, f"{column!r} is infinite. Correct the cell or leave it empty.")
+        return values
+
+    def ticks(self, column: str, clock: Clock) -> np.ndarray:
+        """A column of times as whole ticks of the clock, in float64 with NaN where empty."""
+        from cfbench.data.readers.times import ticks_on
+
+        return ticks_on(self, [column], clock)
+
+    def _parsed(self, cells: pa.ChunkedArray, columns: Sequence[str]) -> np.ndarray:
+        sample = _spread(cells, 40 * _SAMPLE)
+        mark = {"point": ".", "comma": ",", None: None}[self.layout.decimal] or numbers.decimal_mark(sample)
+        if mark is None:
+            mark = self._doubtful_mark(cells)
+        if numbers.parse_plain(sample, mark) is not None:
+            values = numbers.parse_plain(cells, mark)
+            if values is not None:
+                return values
+        coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
+        values, bad = numbers.parse(pa.chunked_array([coded.dictionary]), mark)
+        codes = coded.indices.to_numpy()
+        if bad.any():
+            position = int(bad[codes].argmax())
+            raise self.error(
+                position,
+                f"{cells[position].as_py()[:40]!r} in column {columns[position // len(self)]!r} is not a "
+                f"number such as 12{mark}5. Correct the cell or leave it empty.",
+            )
+        return values[codes]
+
+    def _doubtful_mark(self, cells: pa.ChunkedArray) -> str:
+        """For cells that seem to read either way. A point is doubted only where commas may be decimals."""
+        marked = pc.match_substring(cells, ",")
+        if self.separator == ";":
+            marked = pc.or_(marked, pc.match_substring(cells, "."))
+        if not pc.any(marked).as_py():
+            return "."
+        others = [_spread(column, _SAMPLE) for column in self.cells.values() if not _is_numeric(column)]
+        mark = numbers.decimal_mark(pa.chunked_array([cells.unique()]))
+        mark = mark or numbers.decimal_mark(_joined(others, pa.string()))
+        both_ways = pc.and_(marked, pc.match_substring_regex(cells, r"\d[.,]\d\d\d"))
+        if mark is None and pc.any(both_ways).as_py():
+            position = pc.index(both_ways, True).as_py()
+            raise self.error(
+                position,
+                f"the mark in {cells[position].as_py()!r} may be for decimals or for thousands. "
+                "Set the decimal mark with dataset.decimal=point or dataset.decimal=comma.",
+            )
+        return mark or "."
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for column in self.cells:
+            names.setdefault(plain_name(column), []).append(column)
+        return names
+
+
+def named_columns(
+    source: str, names: Sequence[str], columns: Sequence[pa.ChunkedArray]
+) -> dict[str, pa.ChunkedArray]:
+    """Only the first column may go without a name, as an index does. Other such columns are dropped."""
+    names = [re.sub(r"^Unnamed: \d+$", "", tidy(name)) for name in names]
+    repeated = [name for name, count in Counter(names).items() if name and count > 1]
+    if repeated:
+        raise InputError(f"{source}: more than one column is called {some_of(repeated)}. Rename them.")
+    filled = [cells.null_count < len(cells) for cells in columns]
+    first = filled.index(True) if True in filled else None
+    return {name: columns[at] for at, name in enumerate(names) if name or at == first}
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, float):
+        return "" if np.isnan(value) else repr(value).removesuffix(".0")
+    return "" if value is None else str(value)
+
+
+def _is_numeric(cells: pa.ChunkedArray) -> bool:
+    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(check(cells.type) for check in checks)
+
+
+def _joined(columns: Sequence[pa.ChunkedArray], kind: pa.DataType) -> pa.ChunkedArray:
+    return pa.chunked_array([part for cells in columns for part in cells.cast(kind, safe=False).chunks], kind)
+
+
+def _spread(cells: pa.ChunkedArray, count: int) -> pa.ChunkedArray:
+    """About `count` cells, in runs from all over the column."""
+    runs = 6
+    if len(cells) <= count:
+        return cells
+    starts = range(0, len(cells), -(-len(cells) // runs))
+    return pa.chunked_array([part for at in starts for part in cells.slice(at, count // runs).chunks])
