@@ -50,9 +50,11 @@ class Uniforms:
     samples: int
 
     @classmethod
-    def keyed(cls, seed: int, window: int, ids: Sequence[str], samples: int) -> Uniforms:
+    def keyed(
+        cls, seed: int, window: int, ids: Sequence[str], samples: int, purpose: str = "paths"
+    ) -> Uniforms:
         keys = np.fromiter((key_to_seed(name) for name in ids), np.uint64, len(ids))
-        return cls(key_to_seed(seed, "uniforms", window), keys, samples)
+        return cls(key_to_seed(seed, purpose, window), keys, samples)
 
     def select(self, rows: slice | np.ndarray) -> Uniforms:
         return replace(self, series_keys=self.series_keys[rows])

@@ -14,6 +14,7 @@ from cfbench.data.limits import MAX_REPLICAS
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number
 from cfbench.randomness import Uniforms
+from cfbench.specs import Described
 
 LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 LOW, MEDIAN, HIGH = 0, 4, 8  # positions in LEVELS
@@ -102,6 +103,7 @@ class Replica(ABC):
     """One fitted forecaster. It never learns which condition it is in."""
 
     takes_forced_values = False  # whether it honours `Query.forced`
+    forced_values_note: str | None = None  # what to tell a user who forces some
     notes: tuple[str, ...] = ()  # what the user should know about this fit, such as unused covariates
 
     @abstractmethod
@@ -113,7 +115,7 @@ class Replica(ABC):
         return None
 
 
-class Forecaster(ABC):
+class Forecaster(Described, ABC):
     """A kind of model. Its constructor only checks and stores settings."""
 
     # How replicas come to differ. Disagreement is compared only between models of one source.

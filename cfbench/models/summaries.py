@@ -18,6 +18,13 @@ def gaussian(mean: Tensor, deviation: Tensor) -> Forecast:
     return Forecast(mean, mean[..., None] + deviation[..., None] * scores)
 
 
+def log_gaussian(mean: Tensor, deviation: Tensor) -> Forecast:
+    """From the means and standard deviations of the logarithm."""
+    quantiles = gaussian(mean, deviation).quantiles
+    assert quantiles is not None
+    return Forecast((mean + deviation.square() / 2).exp(), quantiles.exp())
+
+
 def sample_quantiles(samples: Tensor) -> Tensor:
     """[..., LEVELS] of samples [..., samples] on the CPU.
 

@@ -35,9 +35,7 @@ class Batches:
         # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
         self.earliest = (first + ((stop - first) // 3).clamp(1, design.scaling_steps)).clamp(start, stop - 1)
         self.choices = (stop - design.span // 2 - self.earliest).clamp(min=1)
-        size = (resident.deviation.cpu() / design.typical_deviation).clamp(max=1e4)
-        # Large series rule the pooled errors, so they are drawn more often, as in the DeepAR paper.
-        self.weights = train.observed[:, start:stop].sum(1) * (1 + size.sqrt() * SIZE_WEIGHT) * (size > 0)
+        self.weights = (train.observed[:, start:stop].sum(1) * (resident.deviation.cpu() > 0)).double()
 
     def draw(self, count: int, generator: torch.Generator) -> tuple[Windows, Tensor]:
         """Windows, and which of their steps count [batch, time]."""
@@ -48,6 +46,3 @@ class Batches:
         device = self.resident.values.device
         counted = (columns >= self.start) & (columns < self.stop)
         return self.resident.windows(rows.to(device), origins.to(device)), counted.to(device)
-
-
-SIZE_WEIGHT = 0.2

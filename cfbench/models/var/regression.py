@@ -1,0 +1,106 @@
+"""Ridge regression of each series on its own lags, its group's short lags and its covariates."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cfbench.models.var.groups import Grouped
+from cfbench.theory.linear_system import System
+
+MAX_ROWS = 4000  # the latest ones; more cost time and add little
+PENALTY_RAISES = 6
+
+
+class Form(NamedTuple):
+    difference: int  # the lag of the differences that are modelled; 0 for levels
+    order: int  # lags 1 to `order` count, of every series in the group
+    seasonal: tuple[int, ...]  # further lags, of the series itself
+
+    @property
+    def lags(self) -> list[int]:
+        return sorted({*range(1, self.order + 1), *self.seasonal})
+
+
+class Regression:
+    """The rows are built once; each fit only weights and solves them."""
+
+    def __init__(self, data: Grouped, form: Form) -> None:
+        self.form, values = form, data.values
+        members, length = values.shape[1:]
+        if form.difference:
+            values = values - pad(values, (form.difference, 0), value=torch.nan)[..., :length]
+        first, reach = max(length - MAX_ROWS, min(max(form.lags), length - 1)), max(form.lags)
+        padded = pad(values, (reach, 0), value=torch.nan)
+        own = padded.unfold(2, length - first, 1)[:, :, reach + first - torch.tensor(form.lags)]
+        # Row i lists the members other than i.
+        self.others = (torch.arange(members)[:, None] + torch.arange(1, members)) % members
+        cross = own[:, :, : form.order].nan_to_num(0.0)[:, self.others].flatten(2, 3)
+        covariates = data.covariates_from(torch.tensor([first]), length - first, form.difference)[:, :, 0].mT
+        target = values[:, :, None, first:]
+        self.usable = data.observed[..., first:] & ~(own.sum(2) + target[:, :, 0]).isnan()
+        self.sizes = [own.shape[2], cross.shape[2], covariates.shape[2], 1]
+        columns = [own, cross, covariates, torch.ones_like(target), target]
+        # [groups, members, regressors + target, rows]
+        self.rows = torch.cat(columns, 2).masked_fill_(~self.usable[:, :, None], 0.0)
+        self.count = self.usable.sum(-1).double()
+        # The noise of a series too short to show its own, in the series' deviations.
+        self.spare_variance = values.square().nanmean(-1).nan_to_num(1.0)
+
+    def moments(self, row_weights: Tensor | None = None) -> Tensor:
+        """Cross-products of the regressors and the target, with rows weighted by [groups, rows]."""
+        return (self.rows if row_weights is None else self.rows * row_weights[:, None, None]) @ self.rows.mT
+
+    def solve(self, moments: Tensor, penalty: Tensor | float) -> Tensor:
+        """Coefficients [groups, members, regressors]. The penalty is a share of each regressor's own size."""
+        gram, products = moments[..., :-1, :-1], moments[..., :-1, -1:]
+        # Whatever suits the panel, a series with hardly more rows than regressors needs a heavy penalty.
+        share = penalty + (gram.shape[-1] / self.count.clamp(min=1)) ** 4
+        ridge = share[..., None] * gram.diagonal(dim1=-2, dim2=-1) + 1e-10 * (1 + self.count[..., None])
+        return torch.cholesky_solve(products, torch.linalg.cholesky(gram + ridge.diag_embed()))[..., 0]
+
+    def system(self, coefficients: Tensor) -> System:
+        """The fit as a system in levels, with unit shocks."""
+        form, (groups, members, _) = self.form, coefficients.shape
+        own, cross, levers, intercept = coefficients.split(self.sizes, -1)
+        weights = own.mT.diag_embed()  # [groups, lags, effect, cause]
+        weights[:, : form.order, torch.arange(members)[:, None], self.others] = cross.view(
+            groups, members, members - 1, form.order
+        ).movedim(-1, 1)
+        lags = torch.tensor(form.lags)
+        identity = torch.eye(members, dtype=torch.float64).expand(groups, -1, -1)
+        if form.difference:
+            lags = torch.cat([lags, lags + form.difference, torch.tensor([form.difference])])
+            weights = torch.cat([weights, -weights, identity[:, None]], 1)
+        distinct, place = lags.unique(return_inverse=True)
+        merged = weights.new_zeros(groups, len(distinct), members, members).index_add_(1, place, weights)
+        return System(distinct, merged.transpose(1, 2).contiguous(), intercept[..., 0], levers, identity)
+
+    def fit(self, penalty: float, horizon: int, row_weights: Tensor | None = None) -> System:
+        """Slightly unstable fits are normal. A group that would explode within the horizon is penalised more."""
+        moments = self.moments(row_weights)
+        penalties = torch.full((len(moments), 1), penalty, dtype=torch.float64)
+        for _ in range(PENALTY_RAISES):
+            coefficients = self.solve(moments, penalties)
+            system = self.system(coefficients)
+            growth = system.responses(horizon).diagonal(dim1=2, dim2=3)
+            explodes = ~(growth.abs().amax((1, 2)) <= 10 + horizon)
+            if not explodes.any():
+                break
+            penalties[explodes] = (10 * penalties[explodes]).clamp(min=1e-3)
+        return system._replace(shocks=self._shocks(coefficients))
+
+    def _shocks(self, coefficients: Tensor) -> Tensor:
+        residuals = (pad(-coefficients, (0, 1), value=1.0)[:, :, None] @ self.rows)[:, :, 0]
+        products = residuals @ residuals.mT
+        squares, regressors = products.diagonal(dim1=1, dim2=2), coefficients.shape[-1]
+        # The final prediction error: it allows for the error in the coefficients too.
+        variance = squares / self.count * (self.count + regressors) / (self.count - regressors)
+        variance = variance.where(self.count > regressors + 2, self.spare_variance)
+        norms = squares.sqrt().clamp(min=1e-150)
+        correlation = products / norms[:, :, None] / norms[:, None, :] * (1 - 1e-9)
+        correlation.diagonal(dim1=1, dim2=2).fill_(1.0)
+        return variance.sqrt()[..., None] * torch.linalg.cholesky(correlation)

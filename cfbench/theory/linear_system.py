@@ -1,0 +1,78 @@
+"""Linear systems with sparse lags, one for each group of series, and their exact forecast moments."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench import pool
+
+SHOCK_VALUES_PER_CHUNK = 4_000_000
+
+
+class System(NamedTuple):
+    """x[t] = Σ weights[lag] x[t - lag] + intercept + levers · covariates[t] + shocks · noise[t]"""
+
+    lags: Tensor  # [lags] int64
+    weights: Tensor  # [groups, effect, lags, cause]
+    intercept: Tensor  # [groups, members]
+    levers: Tensor  # [groups, members, covariates]
+    shocks: Tensor  # [groups, members, members]: a square root of the noise covariance
+
+    @property
+    def reach(self) -> int:
+        return int(self.lags.max())
+
+    def select(self, groups: slice | Tensor) -> System:
+        return System(self.lags, *(tensor[groups] for tensor in self[1:]))
+
+    def drive(self, covariates: Tensor) -> Tensor:
+        """What a step gets besides its lags [groups, steps, members, paths].
+
+        `covariates` is [groups, members, paths, steps, covariates].
+        """
+        return torch.einsum("gmptk,gmk->gtmp", covariates, self.levers) + self.intercept[:, None, :, None]
+
+    def roll(self, start: Tensor | None, drive: Tensor, free: Tensor | None = None) -> Tensor:
+        """Paths [groups, steps, members, paths], as `drive` is shaped, after `reach` steps of `start` or of 0.
+
+        Where `free` [groups, steps, members] is False, a value ignores its lags and is just its drive.
+        """
+        reach, weights = self.reach, self.weights.flatten(2)
+        start = drive.new_zeros(len(drive), reach, *drive.shape[2:]) if start is None else start
+        paths = torch.cat([start, drive], 1)
+        for step in range(drive.shape[1]):
+            lagged = weights @ paths.index_select(1, reach + step - self.lags).flatten(1, 2)
+            paths[:, reach + step] += lagged if free is None else lagged * free[:, step, :, None]
+        return paths[:, reach:]
+
+    def responses(self, steps: int) -> Tensor:
+        """To each shock at step 0 [groups, steps, members, shocks]."""
+        return self.roll(None, torch.nn.functional.pad(self.shocks[:, None], (0, 0, 0, 0, 0, steps - 1)))
+
+    def forecast(self, start: Tensor, drive: Tensor, forced: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Paths as from `roll`, and the variance around them [groups, steps, members].
+
+        `forced` [groups, steps, members] holds the values set by do(), and NaN elsewhere.
+        """
+        variance = self.responses(drive.shape[1]).square().sum(-1).cumsum(1)
+        if forced is None:
+            return self.roll(start, drive), variance
+        free = forced.isnan()
+        touched = ~free.flatten(1).all(1)
+        if touched.any():
+            variance[touched] = self.select(touched)._variance_when_forced(free[touched])
+        return self.roll(start, drive.where(free[..., None], forced[..., None]), free), variance
+
+    def _variance_when_forced(self, free: Tensor) -> Tensor:
+        """Forcing breaks the symmetry in time, so each step's shocks are followed apart."""
+        steps = free.shape[1]
+        total = torch.zeros_like(free, dtype=torch.float64)
+        per_origin = self.shocks.numel() * (self.reach + steps)
+        for origins in pool.chunks(steps, SHOCK_VALUES_PER_CHUNK // per_origin):
+            timing = (torch.arange(steps)[:, None] == torch.arange(steps)[origins]).double()
+            drive = torch.einsum("to,gij->gtioj", timing, self.shocks).flatten(3) * free[..., None]
+            total += self.roll(None, drive, free).square().sum(-1)
+        return total
