@@ -1,1 +1,20 @@
 """Metrics: each maps one condition's evidence to terms per series, window and step."""
+
+from cfbench.auditing.metrics.accuracy import Accuracy
+from cfbench.auditing.metrics.base import Metric
+from cfbench.auditing.metrics.causal import CausalError
+from cfbench.auditing.metrics.disagreement import Disagreement
+from cfbench.auditing.metrics.response import Response
+from cfbench.auditing.metrics.width import Width
+
+__all__ = ["Accuracy", "CausalError", "Disagreement", "Metric", "Response", "Width", "standard_metrics"]
+
+
+def standard_metrics() -> dict[str, Metric]:
+    return {
+        "accuracy": Accuracy(),
+        "width": Width(),
+        "disagreement": Disagreement(),
+        "response": Response(),
+        "causal": CausalError(),
+    }

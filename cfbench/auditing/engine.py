@@ -1,0 +1,120 @@
+"""The audit: the one place where forecasters, interventions and metrics meet."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import torch
+
+from cfbench import pool, progress
+from cfbench.auditing.evidence import OBSERVATIONAL, Evidence, Outcome, Scales
+from cfbench.auditing.interventions import Intervention, standard_interventions
+from cfbench.auditing.metrics import Metric, standard_metrics
+from cfbench.auditing.results import Results
+from cfbench.auditing.scoring import score
+from cfbench.data.dataset import Dataset, Truth
+from cfbench.data.edits import Query
+from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
+from cfbench.errors import InputError, ModelError, require_count, some_of
+from cfbench.models.interface import Forecast, Replica
+from cfbench.randomness import Uniforms
+
+Summary = TypeVar("Summary", Forecast, Truth)
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """What is done to the fitted replicas, and what is measured."""
+
+    interventions: Mapping[str, Intervention] = field(default_factory=standard_interventions)
+    metrics: Mapping[str, Metric] = field(default_factory=standard_metrics)
+    samples: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_count("samples", self.samples, least=2, most=MAX_SAMPLES)
+        require_count("seed", self.seed, least=0)
+        if OBSERVATIONAL in self.interventions:
+            raise InputError(f"{OBSERVATIONAL!r} is the condition without an intervention; use another name.")
+
+    def check(self, dataset: Dataset, replicas: int) -> dict[str, str]:
+        """Refuse what cannot work, before any training. Returns the interventions that do not apply, and why."""
+        cells = dataset.panel.series * dataset.windows * dataset.horizon * replicas
+        require_count("Series × windows × horizon × replicas", cells, most=MAX_FORECAST_CELLS)
+        reasons = {name: intervention.check(dataset) for name, intervention in self.interventions.items()}
+        return {name: reason for name, reason in reasons.items() if reason}
+
+
+def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, protocol: Protocol) -> Results:
+    """Forecast every test window under every condition, and score the forecasts."""
+    skipped = protocol.check(dataset, len(replicas))
+    conditions = {OBSERVATIONAL: None} | {n: i for n, i in protocol.interventions.items() if n not in skipped}
+    notes = [*dataset.notes, *(note for replica in replicas for note in replica.notes)]
+    notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
+    total = len(conditions) * dataset.windows * len(replicas)
+    with pool.workers():
+        with progress.task("Forecasting", total) as advance:
+            evidence = _gather(replicas, dataset, conditions, protocol, advance)
+        return score(model, evidence, list(protocol.metrics.values()), protocol.seed, notes)
+
+
+def _gather(
+    replicas: Sequence[Replica],
+    dataset: Dataset,
+    conditions: Mapping[str, Intervention | None],
+    protocol: Protocol,
+    advance: progress.Advance,
+) -> dict[str, Evidence]:
+    queries = [dataset.query(window) for window in range(dataset.windows)]
+    uniforms = [
+        Uniforms.keyed(protocol.seed, w, dataset.panel.ids, protocol.samples) for w in range(len(queries))
+    ]
+    scales, evidence = Scales.of(dataset), dict[str, Evidence]()
+    for name, intervention in conditions.items():
+        edits = [
+            intervention.edits(q, protocol.seed, w) if intervention else [] for w, q in enumerate(queries)
+        ]
+        by_window = []
+        for query, window_edits, numbers in zip(queries, edits, uniforms, strict=True):
+            by_window.append(forecast_all(replicas, query.edited(window_edits), numbers))
+            advance(len(replicas))
+        forecasts = [_across_windows(windows) for windows in zip(*by_window, strict=True)]
+        truth = dataset.oracle and _across_windows(list(map(dataset.oracle.truth, queries, edits)))
+        plain = evidence[OBSERVATIONAL].forecasts if intervention else forecasts
+        outcome = _outcome(dataset, truth, intervened=intervention is not None)
+        evidence[name] = Evidence(
+            dataset, scales, replicas, intervention, edits, forecasts, plain, outcome, truth
+        )
+    return evidence
+
+
+def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) -> list[Forecast]:
+    """Each replica's forecast of one query, from the same random numbers."""
+    if query.forced is not None and not all(replica.takes_forced_values for replica in replicas):
+        raise InputError(
+            "This model takes edits to the history only. To force future values, use var or ssm."
+        )
+    forecasts = [replica.forecast(query, uniforms) for replica in replicas]
+    for index, forecast in enumerate(forecasts):
+        finite = torch.stack(
+            [part.isfinite().flatten(1).all(1) for part in forecast if part is not None]
+        ).all(0)
+        if not finite.all():
+            names = [query.history.ids[row] for row in (~finite).nonzero()[:, 0].tolist()]
+            raise ModelError(f"Replica {index} forecast NaN or infinity for the series {some_of(names)}.")
+    return forecasts
+
+
+def _across_windows(parts: Sequence[Summary]) -> Summary:
+    fields: list = [None if f[0] is None else torch.stack(f, 1) for f in zip(*parts, strict=True)]
+    return type(parts[0])(*fields)
+
+
+def _outcome(dataset: Dataset, truth: Truth | None, intervened: bool) -> Outcome | None:
+    test, shape = dataset.panel.last(dataset.windows * dataset.horizon), (dataset.windows, dataset.horizon)
+    observed = test.observed.unflatten(1, shape)
+    if not intervened:
+        return Outcome(test.values.unflatten(1, shape), observed)
+    return None if truth is None else Outcome(truth.outcome, observed)

@@ -1,0 +1,19 @@
+"""What an intervention is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from cfbench.data.dataset import Dataset
+from cfbench.data.edits import Edit, Query
+from cfbench.specs import Described
+
+
+class Intervention(Described, ABC):
+    @abstractmethod
+    def edits(self, query: Query, seed: int, window: int) -> list[Edit]:
+        """The edits for one test window. Any draws are keyed by the seed and the window."""
+
+    def check(self, dataset: Dataset) -> str | None:
+        """Before any training: raise if the settings do not fit the data, or say why this does not apply."""
+        return None
