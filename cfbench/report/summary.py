@@ -1,0 +1,37 @@
+"""The few figures of an audit that a person needs, as text."""
+
+from __future__ import annotations
+
+import math
+
+import pandas as pd
+
+SHOWN = {
+    "mase": "MASE",
+    "wql": "wQL",
+    "rmse": "RMSE",
+    "coverage80": "80% coverage",
+    "width80": "80% width",
+    "disagreement_scaled": "disagreement (scaled)",
+    "response": "response (scaled)",
+    "dose": "dose (deviations)",
+    "causal_rmse_floor": "causal RMSE floor",
+    "causal_rmse": "causal RMSE",
+}
+
+
+def number(value: float) -> str:
+    """Three significant digits, without an exponent for everyday sizes."""
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0"
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return number(value) if math.isnan(low) else f"{number(value)} [{number(low)}, {number(high)}]"
+
+
+def summary(table: pd.DataFrame) -> pd.DataFrame:
+    """Metrics down, conditions across; empty where a metric does not apply."""
+    cells = table.assign(text=list(map(with_interval, table["value"], table["low"], table["high"])))
+    wide = cells.pivot(index="metric", columns="condition", values="text")
+    shown = wide.reindex([name for name in SHOWN if name in wide.index], columns=table["condition"].unique())
+    return shown.fillna("").rename(index=SHOWN).rename_axis(index=None, columns=None)

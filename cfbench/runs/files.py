@@ -1,0 +1,58 @@
+"""Tables and tensors in a folder. Reading them executes nothing."""
+
+from __future__ import annotations
+
+import io
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from cfbench.runs.folder import Folder
+
+# A spreadsheet would run such a cell as a formula. One that starts with the escape is escaped too.
+FORMULA_START = r"^(?=[=+\-@\t\r'])"
+TEXT_COLUMNS = ("unique_id", "dataset", "model", "condition", "metric", "column")
+
+
+def csv_text(table: pd.DataFrame) -> str:
+    """CSV in which text that looks like a formula gets a leading apostrophe."""
+    texts = table.select_dtypes(["object", "category", "string"]).astype(object)
+    escaped = table.assign(**{name: texts[name].replace(FORMULA_START, "'", regex=True) for name in texts})
+    return escaped.to_csv(
+        index=False, header=[re.sub(FORMULA_START, "'", name) for name in table], lineterminator="\n"
+    )
+
+
+def write_table(folder: Folder, name: str, table: pd.DataFrame) -> None:
+    """As CSV or Parquet, by the name's ending."""
+    folder.write(name, csv_text(table) if name.endswith(".csv") else partial(table.to_parquet, index=False))
+
+
+def read_table(folder: Folder, name: str) -> pd.DataFrame:
+    return folder.read(name, _read_csv if name.endswith(".csv") else pd.read_parquet)
+
+
+def _read_csv(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(TEXT_COLUMNS, str),
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+    )
+    return table.assign(**{name: table[name].str.removeprefix("'") for name in table.select_dtypes("object")})
+
+
+def write_tensors(folder: Folder, name: str, state: Any) -> None:
+    # Through memory, because torch reports a full disk as an obscure RuntimeError.
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    folder.write(name, lambda file: file.write(buffer.getbuffer()))
+
+
+def read_tensors(folder: Folder, name: str) -> Any:
+    return folder.read(name, partial(torch.load, map_location="cpu", weights_only=True))

@@ -1,0 +1,171 @@
+"""Output folders: claimed by one process, written atomically, and stamped with a format version."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+import yaml
+
+from cfbench.errors import CfbenchError, RunError, some_of
+
+FORMAT_VERSION = 1
+MANIFEST, CONFIG, LOCK, UNFINISHED_SUFFIX = "run.json", "config.yaml", ".lock", ".partial"
+# They change where the output goes, who hears of it or how fast it comes, but no number.
+SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "trust")
+RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
+
+
+class Folder:
+    """One job's output. `Folder.open` reads one; `claim` gives one that may be written."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        self.path, self.manifest = path, manifest
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Folder:
+        folder = cls(Path(path).expanduser(), {})
+        if not folder.has(MANIFEST):
+            raise RunError(f"{path} is not a run folder: it has no {MANIFEST}.")
+        folder.manifest = folder.read(MANIFEST, _read_manifest)
+        if folder.manifest["format_version"] > FORMAT_VERSION:
+            raise RunError(f"{path} was written by a newer cfbench. Upgrade to open it.")
+        return folder
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.manifest["finished"])
+
+    def config(self) -> dict[str, Any]:
+        return self.read(CONFIG, lambda path: dict(yaml.safe_load(path.read_bytes())))
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def read(self, name: str, reader: Callable[[Path], Any]) -> Any:
+        try:
+            return reader(self.path / name)
+        except Exception as error:  # each format's reader has errors of its own
+            cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
+            raise RunError(f"{self.path / name} is missing or damaged: {cause}") from error
+
+    def write(self, name: str, content: bytes | str | Callable[[BinaryIO], object]) -> None:
+        """The file appears whole or not at all. `content` is its bytes or text, or writes to an open file."""
+        path = self.path / name
+        unfinished = path.with_name(path.name + UNFINISHED_SUFFIX)
+        try:
+            path.parent.mkdir(exist_ok=True)
+            with unfinished.open("wb") as file:
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(path)
+        except OSError as error:
+            raise RunError(
+                f"Cannot write {path}: {error.strerror}. What was saved before is intact."
+            ) from error
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def record(self, **facts: Any) -> None:
+        self.manifest.update(facts)
+        self.write(MANIFEST, json.dumps(self.manifest, indent=2, ensure_ascii=False))
+
+    def finish(self) -> None:
+        self.record(finished=True)
+
+
+def _read_manifest(path: Path) -> dict[str, Any]:
+    manifest = json.loads(path.read_bytes())
+    return {**manifest, "format_version": int(manifest["format_version"]), "finished": manifest["finished"]}
+
+
+def _with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in SETTINGS_WITHOUT_EFFECT}
+
+
+def settings_hash(config: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(_with_effect(config), sort_keys=True).encode()).hexdigest()[:12]
+
+
+def slug(*words: object) -> str:
+    """A safe folder name, whatever the words hold."""
+    return "-".join(re.sub(r"[^\w=]+", "_", str(word)).strip("_")[:40] for word in words)
+
+
+def fresh_path(*words: object) -> Path:
+    """A path under outputs/ that no other job has, named by the time and the words."""
+    return Path("outputs", f"{datetime.now():%Y-%m-%d_%H%M%S}-{slug(*words)}-{secrets.token_hex(2)}")
+
+
+@contextmanager
+def claim(
+    path: str | os.PathLike[str], kind: str, config: Mapping[str, Any], fingerprint: str | None = None
+) -> Iterator[Folder]:
+    """The folder for this job: a new one, or the same job's earlier one, which may already be finished."""
+    path = Path(path).expanduser()
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        strangers = [p for p in path.iterdir() if p.name != LOCK and p.suffix != UNFINISHED_SUFFIX]
+        if strangers and not (path / MANIFEST).exists():
+            raise RunError(f"{path} already holds other files. Choose an empty or new folder with out=.")
+        lock = filelock.FileLock(path / LOCK).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise RunError(f"Another process is writing {path}. Wait for it, or choose another out=.") from error
+    except OSError as error:
+        raise RunError(f"Cannot write to {path}: {error.strerror}. Choose another out=.") from error
+    with lock:
+        is_new = not (path / MANIFEST).exists()
+        identity = {"kind": kind, "settings": settings_hash(config), "data": fingerprint}
+        folder = Folder(path, {}) if is_new else Folder.open(path)
+        try:
+            if is_new:
+                folder.record(format_version=FORMAT_VERSION, finished=False, **identity, versions=_versions())
+            _require_same_job(folder, identity, config)
+            if not folder.has(CONFIG):
+                folder.write(CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+            yield folder
+        except CfbenchError:
+            if is_new and {p.name for p in path.iterdir()} <= {MANIFEST, CONFIG, LOCK}:
+                # Nothing was computed, so the corrected command may use the folder.
+                for name in (CONFIG, MANIFEST):
+                    (path / name).unlink(missing_ok=True)
+            raise
+
+
+def _require_same_job(folder: Folder, identity: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    advice = "Nothing was overwritten; choose another out=."
+    if any(folder.manifest.get(key) != identity[key] for key in ("kind", "settings")):
+        changed = (
+            _differences(_with_effect(folder.config()), _with_effect(config)) if folder.has(CONFIG) else []
+        )
+        raise RunError(f"{folder.path} holds a run with other settings ({some_of(changed)}). {advice}")
+    if folder.manifest.get("data") != identity["data"]:
+        raise RunError(f"The data has changed since the run in {folder.path}. {advice}")
+
+
+def _differences(saved: Any, given: Any, key: str = "") -> list[str]:
+    if not (isinstance(saved, dict) and isinstance(given, dict)) or saved.get("_target_") != given.get(
+        "_target_"
+    ):
+        return [] if saved == given else [key.lstrip(".")]
+    return [
+        d for name in saved | given for d in _differences(saved.get(name), given.get(name), f"{key}.{name}")
+    ]
+
+
+def _versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in RECORDED_PACKAGES}

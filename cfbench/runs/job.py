@@ -1,0 +1,57 @@
+"""A job from fitting to saving. Each stage that an interrupted job finished is taken from its folder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+from torch import Tensor
+
+from cfbench import pool
+from cfbench.auditing.engine import Protocol, audit
+from cfbench.auditing.results import Results
+from cfbench.data.dataset import Dataset
+from cfbench.models.interface import Forecaster, Plan, Replica, State
+from cfbench.runs import saved
+from cfbench.runs.files import read_tensors, write_table, write_tensors
+from cfbench.runs.folder import Folder
+
+CHECKPOINT, LOSSES = "checkpoints/training.ckpt", "losses.csv"
+
+
+@dataclass(frozen=True)
+class FolderJournal:
+    folder: Folder
+
+    def latest_checkpoint(self) -> State | None:
+        return read_tensors(self.folder, CHECKPOINT) if self.folder.has(CHECKPOINT) else None
+
+    def save_checkpoint(self, checkpoint: State) -> None:
+        write_tensors(self.folder, CHECKPOINT, checkpoint)
+
+    def record_losses(self, losses: Tensor) -> None:
+        curves = pd.DataFrame(losses.numpy(), pd.RangeIndex(1, len(losses) + 1, name="step"))
+        write_table(
+            self.folder, LOSSES, curves.reset_index().melt("step", var_name="replica", value_name="loss")
+        )
+
+
+def fit(folder: Folder, dataset: Dataset, model: Forecaster, plan: Plan) -> list[Replica]:
+    if folder.has(saved.REPLICAS):
+        replicas = saved.load_replicas(folder, model, plan.training)
+    else:
+        with pool.workers():
+            replicas = model.fit(dataset.train, replace(plan, journal=FolderJournal(folder)))
+        saved.save_fit(folder, dataset, replicas)
+    (folder.path / CHECKPOINT).unlink(missing_ok=True)
+    folder.record(data_seed=plan.seed, replicas_differ_by=model.replicas_differ_by)
+    return replicas
+
+
+def audit_and_save(
+    folder: Folder, name: str, replicas: Sequence[Replica], dataset: Dataset, protocol: Protocol
+) -> Results:
+    results = audit(name, replicas, dataset, protocol)
+    saved.save_results(folder, results)
+    return results

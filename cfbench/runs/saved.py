@@ -1,0 +1,123 @@
+"""What a run folder holds (data, replicas and results), written and read back."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from cfbench import specs
+from cfbench.auditing.results import Results
+from cfbench.data.dataset import Dataset
+from cfbench.data.panel import Panel
+from cfbench.errors import RunError
+from cfbench.models.interface import Forecaster, Replica, Training
+from cfbench.runs.files import read_table, read_tensors, write_table, write_tensors
+from cfbench.runs.folder import Folder
+
+DATA, REPLICAS = "data.pt", "checkpoints/replicas.pt"
+TABLES = {
+    "table": "results.csv",
+    "changes": "changes.csv",
+    "by_step": "by_step.csv",
+    "by_series": "by_series.parquet",
+    "forecasts": "forecasts.parquet",
+    "edits": "edits.parquet",
+}
+
+
+def fingerprint(panel: Panel) -> str:
+    """A hash of everything in the panel that a model can see."""
+    covariates = [(name, c.role, c.categories) for name, c in panel.covariates.items()]
+    digest = hashlib.sha256(json.dumps([panel.ids, panel.clock.state(), covariates]).encode())
+    columns = (c.values.nan_to_num(float("inf")) for c in panel.covariates.values())
+    for tensor in (panel.values, panel.observed, panel.ends, *columns):
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> None:
+    """The data and the replicas: all that a later audit or what-if needs beside the config."""
+    fields = {name: getattr(dataset, name) for name in ("name", "horizon", "windows", "notes")}
+    write_tensors(
+        folder, DATA, {**fields, "panel": dataset.panel.state(), "simulated": dataset.oracle is not None}
+    )
+    states = [replica.state() for replica in replicas]
+    if all(state is not None for state in states):
+        write_tensors(folder, REPLICAS, states)
+
+
+def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list[Replica]:
+    return [model.restore(state, training) for state in read_tensors(folder, REPLICAS)]
+
+
+def save_results(folder: Folder, results: Results) -> None:
+    for field, name in TABLES.items():
+        write_table(folder, name, getattr(results, field))
+    folder.record(notes=results.notes)
+
+
+def load_results(folder: Folder) -> Results:
+    tables = {field: read_table(folder, name) for field, name in TABLES.items()}
+    return Results(**tables, notes=tuple(folder.manifest["notes"]))
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A finished run. Of the classes that its config names, only cfbench's own and `trust` are used."""
+
+    folder: Folder
+    trust: Collection[Any] = ()
+    training: Training = Training()
+
+    @classmethod
+    def open(
+        cls, path: str | os.PathLike[str], trust: Collection[Any] = (), accelerator: str = "auto"
+    ) -> SavedRun:
+        folder = Folder.open(path)
+        if not folder.finished:
+            raise RunError(
+                f"The run in {path} is unfinished. Repeat its command with out={path} to finish it."
+            )
+        return cls(folder, trust, Training(accelerator=accelerator))
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.folder.config()
+
+    @cached_property
+    def results(self) -> Results:
+        return load_results(self.folder)
+
+    @cached_property
+    def replicas(self) -> list[Replica]:
+        if not self.folder.has(REPLICAS):
+            raise RunError(f"{self.folder.path} holds no weights: outside models are not saved with a run.")
+        return load_replicas(self.folder, specs.build(self.config["model"], self.trust), self.training)
+
+    @cached_property
+    def _data(self) -> dict[str, Any]:
+        return read_tensors(self.folder, DATA)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """As it was saved, without a simulator's truth."""
+        data = self._data
+        return Dataset(
+            data["name"], Panel.restore(data["panel"]), data["horizon"], data["windows"], None, data["notes"]
+        )
+
+    def dataset_with_truth(self) -> Dataset:
+        """A simulator is run again, to answer for new edits."""
+        if not self._data["simulated"]:
+            return self.dataset
+        again = specs.build(self.config["dataset"], self.trust).load(self.folder.manifest["data_seed"])
+        saved, fresh = self.dataset.panel.values, again.panel.values
+        if saved.shape != fresh.shape or not saved.allclose(fresh):
+            note = "The simulator no longer yields this run's data, so the true causal error is left out."
+            return replace(self.dataset, notes=(*self.dataset.notes, note))
+        return replace(self.dataset, oracle=again.oracle)

@@ -1,0 +1,3 @@
+# rmse, mase, wql and coverage80.
+accuracy:
+  _target_: cfbench.auditing.metrics.Accuracy

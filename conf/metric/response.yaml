@@ -1,0 +1,3 @@
+# response and dose.
+response:
+  _target_: cfbench.auditing.metrics.Response

@@ -1,0 +1,3 @@
+# width80.
+width:
+  _target_: cfbench.auditing.metrics.Width

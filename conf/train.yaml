@@ -1,0 +1,24 @@
+defaults:
+  - common
+  - _self_
+  - model: deepar
+  - dataset: seasonal_ar
+  - intervention: [across_ts, across_ts_scaled, within_ts]
+  - metric: [accuracy, width, disagreement, response, causal]
+  - experiment: null
+
+name: ${hydra:runtime.choices.model} # the model's name in the results
+seed: 0
+replicas: 2
+samples: 100 # paths for each series, from models that sample
+
+trainer:
+  max_steps: null # by default from the size of the data
+  batch_size: 32
+  learning_rate: null # the peak of the schedule; by default the model's own
+  clip_norm: 1.0
+  accelerator: auto # cpu or cuda
+
+# Set by the experiments that are studies.
+study: null
+figures: null
