@@ -4,7 +4,7 @@ defaults:
   - model: deepar
   - dataset: seasonal_ar
   - intervention: [across_ts, across_ts_scaled, within_ts]
-  - metric: [accuracy, width, disagreement, response, causal]
+  - metric: [accuracy, width, disagreement, response, causal, bounds]
   - experiment: null
 
 name: ${hydra:runtime.choices.model} # the model's name in the results

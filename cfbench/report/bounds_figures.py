@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,29 @@ GAP = "|G − S|"
 SHADES = f"{style.SEQUENTIAL}_r"  # the outliers, which have the largest κ, are the darkest
 MOST_POINTS = 20_000
 DRAWN_RANGE = (1e-12, 1e30)  # where a logarithmic axis puts a gap of zero, and a risk that overflowed
+
+
+def of_study(
+    study: str, rows: pd.DataFrame, buckets: pd.DataFrame, authors_constants: bool = False
+) -> dict[str, Callable[[], Figure]]:
+    """What draws each of a study's figures, by file name."""
+
+    def against_kappa(table: pd.DataFrame) -> Callable[[], Figure]:
+        return partial(gap_against_kappa, table, authors_constants)
+
+    if study == "sample_size":
+        return {"figure12_sample_size": partial(gap_by_sample_size, rows)}
+    if study != "main":
+        number = {"horizon": "figure13_", "confounder": "figure14_"}.get(study, "")
+        return {number + study: against_kappa(buckets)}
+    first = rows["estimator"].iloc[0]
+    return {
+        "figure02_risks": partial(risk_scatter, rows[rows["estimator"] == first]),
+        "figure03_bounds": against_kappa(buckets[buckets["estimator"] == first]),
+        "figure09_risks_by_estimator": partial(risk_scatter, rows),
+        "figure10_gap_histogram": partial(gap_histogram, rows),
+        "figure11_bounds_by_estimator": against_kappa(buckets),
+    }
 
 
 @style.look()

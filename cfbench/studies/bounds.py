@@ -37,13 +37,13 @@ class Sample(NamedTuple):
         return self.series[:, : self.fitted_order + self.n]
 
 
-def run(design: Design) -> pd.DataFrame:
+def run(design: Design, label: str = "Fitting processes") -> pd.DataFrame:
     """One row for each setting, estimator and process. Risks are exact, not estimated from a test sample."""
     cells = list(product(design.values("orders"), design.values("n")))
     tables = []
     with (
         pool.workers() as workers,
-        progress.task("Fitting processes", design.processes * len(cells)) as advance,
+        progress.task(label, design.processes * len(cells)) as advance,
     ):
         for order, n in cells:
             true = true_coefficients(design, order)

@@ -162,17 +162,24 @@ def _sum_by_doubling(matrix: Tensor, added: Tensor) -> Tensor:
     return total
 
 
-def sample_covariance(series: Tensor, lags: int, observed: Tensor | None = None) -> Tensor:
-    """[..., lags, lags]: the Toeplitz autocovariance of series [..., time], from their observed steps.
+def window_covariance(autocovariance: Tensor, lags: Tensor) -> Tensor:
+    """[..., lags · d, lags · d] for rising `lags`, from the covariances [..., h, d, d] of x_t+h with x_t."""
+    ahead = lags - lags[:, None]  # how much newer the row's value is than the column's
+    blocks = autocovariance[..., ahead.abs(), :, :]
+    blocks = blocks.where((ahead >= 0)[..., None, None], blocks.mT)
+    return blocks.transpose(-3, -2).flatten(-4, -3).flatten(-2)
+
+
+def sample_covariance(series: Tensor, lags: Tensor, observed: Tensor | None = None) -> Tensor:
+    """The (block) Toeplitz estimate of `window_covariance`, from the observed steps of [..., d, time].
 
     Every lag is divided by the same count, which keeps the matrix positive semi-definite.
     """
-    series = series.double()
     observed = torch.ones_like(series, dtype=torch.bool) if observed is None else observed
-    count = observed.sum(-1, keepdim=True).clamp(min=1)
-    series = series.where(observed, 0)
-    centred = (series - series.sum(-1, keepdim=True) / count) * observed
-    size = 1 << (series.shape[-1] + lags).bit_length()
-    autocovariance = torch.fft.irfft(torch.fft.rfft(centred, size).abs().square(), size) / count
-    steps = torch.arange(lags, device=series.device)
-    return autocovariance[..., (steps[:, None] - steps).abs()]
+    count = observed.sum(-1, keepdim=True).clamp(min=1).double()
+    series = series.double().where(observed, 0)
+    centred = (series - series.sum(-1, keepdim=True) / count) * observed / count.sqrt()
+    size = 1 << (series.shape[-1] + int(lags.max())).bit_length()
+    spectrum = torch.fft.rfft(centred, size)
+    autocovariance = torch.fft.irfft(spectrum[..., None, :] * spectrum[..., None, :, :].conj(), size)
+    return window_covariance(autocovariance.movedim(-1, -3), lags)

@@ -154,10 +154,22 @@ def test_a_double_root_near_the_circle_keeps_its_digits(root, tolerance):
 
 def test_the_sample_covariance_is_statsmodels_and_skips_missing_steps():
     series = torch.from_numpy(np.random.default_rng(0).normal(5, 1, 80).cumsum())
-    np.testing.assert_allclose(theory.sample_covariance(series, 6)[0], acovf(series.numpy(), nlag=5))
+    np.testing.assert_allclose(
+        theory.sample_covariance(series[None], torch.arange(6))[0], acovf(series.numpy(), nlag=5)
+    )
     series[[3, 40, 41]] = math.nan
     expected = acovf(series.numpy(), nlag=5, missing="conservative")
-    np.testing.assert_allclose(theory.sample_covariance(series, 6, ~series.isnan())[0], expected)
+    np.testing.assert_allclose(
+        theory.sample_covariance(series[None], torch.arange(6), ~series[None].isnan())[0], expected
+    )
+
+
+def test_the_sample_covariance_of_chosen_lags_approaches_the_true_one():
+    process = theory.stationary(TRUE, NOISE, lags=4)
+    series = theory.simulate(process, 40_000, np.random.default_rng(0)).T
+    entries = [0, 1, 2, 3, 6, 7]
+    expected = process.covariance[entries][:, entries]
+    np.testing.assert_allclose(theory.sample_covariance(series, torch.tensor([1, 2, 4])), expected, atol=0.12)
 
 
 @pytest.mark.parametrize(

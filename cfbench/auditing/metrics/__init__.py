@@ -2,12 +2,22 @@
 
 from cfbench.auditing.metrics.accuracy import Accuracy
 from cfbench.auditing.metrics.base import Metric
+from cfbench.auditing.metrics.bounds import Bounds
 from cfbench.auditing.metrics.causal import CausalError
 from cfbench.auditing.metrics.disagreement import Disagreement
 from cfbench.auditing.metrics.response import Response
 from cfbench.auditing.metrics.width import Width
 
-__all__ = ["Accuracy", "CausalError", "Disagreement", "Metric", "Response", "Width", "standard_metrics"]
+__all__ = [
+    "Accuracy",
+    "Bounds",
+    "CausalError",
+    "Disagreement",
+    "Metric",
+    "Response",
+    "Width",
+    "standard_metrics",
+]
 
 
 def standard_metrics() -> dict[str, Metric]:
@@ -17,4 +27,5 @@ def standard_metrics() -> dict[str, Metric]:
         "disagreement": Disagreement(),
         "response": Response(),
         "causal": CausalError(),
+        "bounds": Bounds(),
     }
