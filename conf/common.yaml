@@ -10,13 +10,5 @@ workers: null # threads; by default one for each CPU. It changes only the speed.
 # cfbench writes its own folders, under a lock; Hydra writes nothing.
 hydra:
   output_subdir: null
-  run:
-    dir: .
-  help:
-    template: |
-      usage: ${hydra.job.name} [-m] [key=value ...]
-
-      Choices:
-      $APP_CONFIG_GROUPS
-      Settings:
-      $CONFIG
+  sweep:
+    subdir: .

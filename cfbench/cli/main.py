@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import metadata, resources
 
 from cfbench.errors import CfbenchError, InputError
 
 COMMANDS = {
-    "train": "train replicas of a model, audit them under interventions, write a run folder",
+    "train": "train replicas of a model and audit them under interventions",
     "evaluate": "audit a saved run again, without training: run=DIR",
     "report": "one report over all the runs under a folder: runs=DIR",
-    "whatif": "forecasts with chosen values set, beside the plain ones: run=DIR scenario=FILE",
-    "discover": "a causal graph and its coefficient paths, from the state-space model",
+    "whatif": "forecasts with chosen values set: run=DIR scenario=FILE",
+    "discover": "a causal graph and its coefficient paths",
     "bounds": "the simulation study of causal risks and their bounds",
 }
 LISTED_GROUPS = ("model", "dataset", "intervention", "experiment", "logger")
+FLAGS = """\
+  -m                 sweep: run every combination of values, as in seed=0,1,2
+  --config-dir DIR   also take YAML files from DIR
+  --cfg job          print the composed settings, and run nothing
+"""
+# A block that only Hydra reads, with the comment above it.
+INTERNAL_SETTINGS = re.compile(r"(^#.*\n)?^(defaults|hydra):\n(  .*\n)*|^_target_.*\n", re.MULTILINE)
+HELP_WIDTH = 80
 INTERRUPTED = 130
 
 
@@ -27,19 +36,47 @@ def options(group: str) -> list[str]:
     return sorted(file.name.removesuffix(".yaml") for file in files if file.name.endswith(".yaml"))
 
 
-def usage() -> str:
-    lines = ["cfbench: can this forecaster be trusted for what-if questions?", ""]
-    lines += ["usage: cfbench COMMAND [-m] [key=value ...]", ""]
-    lines += [f"  {name:10}{job}" for name, job in COMMANDS.items()] + [""]
-    for group in LISTED_GROUPS:
-        label = f"  {group + '=':15}"
-        lines += textwrap.wrap(
-            ", ".join(options(group)), 100, initial_indent=label, subsequent_indent=" " * len(label)
+def _choices(groups: Iterable[str]) -> list[str]:
+    return [
+        textwrap.fill(
+            ", ".join(names), HELP_WIDTH, initial_indent=f"  {group + '=':15}", subsequent_indent=" " * 17
         )
-    lines += ["", "example: cfbench train model=var dataset=file dataset.path=sales.csv dataset.horizon=14"]
+        for group in groups
+        if (names := options(group))
+    ]
+
+
+def usage() -> str:
     return "\n".join(
-        [*lines, "`cfbench COMMAND --help` lists a command's settings; -m sweeps over a,b,c values."]
+        [
+            "cfbench: can this forecaster be trusted for what-if questions?\n",
+            "usage: cfbench COMMAND [-m] [key=value ...]\n",
+            *(f"  {name:10}{job}" for name, job in COMMANDS.items()),
+            "",
+            *_choices(LISTED_GROUPS),
+            "\nexample: cfbench train dataset=file dataset.path=sales.csv dataset.horizon=14",
+            "`cfbench COMMAND --help` lists a command's settings.",
+        ]
     )
+
+
+def command_help(command: str, arguments: Sequence[str]) -> str:
+    """The command's YAML files as they are, because their comments explain the settings."""
+    conf = resources.files("cfbench.conf")
+    text = (conf / f"{command}.yaml").read_text("utf-8")
+    groups = re.findall(r"^  - (\w+):", text, re.MULTILINE)
+    lines = [
+        f"cfbench {command}: {COMMANDS[command]}\n",
+        f"usage: cfbench {command} [options] [key=value ...]\n",
+    ]
+    lines += [FLAGS, *_choices(groups), "\nSettings:\n"]
+    shown = [text, (conf / "common.yaml").read_text("utf-8")]
+    for group, _, name in (argument.partition("=") for argument in arguments):
+        if group in groups and name in options(group):
+            own = (conf / group / f"{name}.yaml").read_text("utf-8")
+            shown.append(f"# {group}={name}\n" + re.sub(r"(?m)^(?=[a-zA-Z])", f"{group}.", own))
+    lines += [textwrap.indent(INTERNAL_SETTINGS.sub("", part).strip(), "  ") + "\n" for part in shown]
+    return "\n".join([*lines, "After a choice, as in `dataset=file --help`, its settings are listed too."])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,16 +87,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise InputError(f"Unknown command {command!r}. Choose from {', '.join(COMMANDS)}.")
+        if {"-h", "--help"} & set(rest):
+            print(command_help(command, rest))
+            return 0
         from cfbench.cli.launch import launch
 
         launch(command, rest)
     except CfbenchError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print(
-            "Interrupted. The same command, with out= set to its folder, continues from here.",
-            file=sys.stderr,
-        )
+    except KeyboardInterrupt as interrupt:
+        print("Interrupted.", *getattr(interrupt, "__notes__", ()), file=sys.stderr)
         return INTERRUPTED
     return 0

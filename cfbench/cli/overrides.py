@@ -13,20 +13,17 @@ TEXT_KEY = re.compile(
     r"|dataset\.(path|name|time|value|sheet|decimal|timezone|id|columns|known|past|static|categorical)"
     r"|intervention\.\w+\.column)"
 )
+INTERPOLATION = re.compile(r"\$\{.+\}")
 
 
 def quoted(argument: str, sweeping: bool) -> str:
     key, equals, value = argument.partition("=")
-    if (
-        not equals
-        or not TEXT_KEY.fullmatch(key)
-        or value in ("", "null")
-        or value[0] in "'\""
-        or "${" in value
-    ):
+    if not equals or not TEXT_KEY.fullmatch(key) or value in ("", "null"):
         return argument
     if os.path.lexists(os.path.expanduser(value)) or value == ",":  # noqa: PTH111
-        return f"{key}={_as_text(value)}"
+        return f"{key}={literal(value)}"
+    if value[0] in "'\"" or INTERPOLATION.search(value):
+        return argument
     # In a sweep, commas outside brackets separate the values to try.
     choices = re.split(r",(?![^\[]*\])", value) if sweeping else [value]
     return f"{key}={','.join(map(_as_text_or_list, choices))}"
@@ -34,11 +31,12 @@ def quoted(argument: str, sweeping: bool) -> str:
 
 def _as_text_or_list(value: str) -> str:
     if not (value.startswith("[") and value.endswith("]")):
-        return _as_text(value)
+        return literal(value)
     if "'" in value or '"' in value:
         return value
-    return f"[{','.join(_as_text(item.strip()) for item in value[1:-1].split(',') if item.strip())}]"
+    return f"[{','.join(literal(item.strip()) for item in value[1:-1].split(',') if item.strip())}]"
 
 
-def _as_text(value: str) -> str:
-    return QuotedString(value, Quote.single).with_quotes()
+def literal(text: str) -> str:
+    """A value that Hydra takes as it is, even where it looks like the start of an interpolation."""
+    return QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", text), Quote.single).with_quotes()

@@ -31,6 +31,10 @@ def say(*lines: str, dim: bool = False) -> None:
         _console().print(line, style="dim" if dim else None, soft_wrap=True)
 
 
+def heading(text: str) -> None:
+    _console().print(f"\n{text}", style="bold", soft_wrap=True)
+
+
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Where the table would be too wide, each interval in brackets moves under its value."""
     cells, console = [list(row) for row in rows], _console()

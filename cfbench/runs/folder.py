@@ -7,8 +7,10 @@ import json
 import os
 import re
 import secrets
+import shlex
+import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
@@ -22,7 +24,8 @@ from cfbench.errors import CfbenchError, RunError, some_of
 FORMAT_VERSION = 1
 MANIFEST, CONFIG, LOCK, UNFINISHED_SUFFIX = "run.json", "config.yaml", ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.
-SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "trust")
+SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
+CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
 
 
@@ -44,7 +47,7 @@ class Folder:
 
     @property
     def finished(self) -> bool:
-        return bool(self.manifest["finished"])
+        return bool(self.manifest.get("finished"))
 
     def config(self) -> dict[str, Any]:
         return self.read(CONFIG, lambda path: dict(yaml.safe_load(path.read_bytes())))
@@ -53,11 +56,17 @@ class Folder:
         return (self.path / name).is_file()
 
     def read(self, name: str, reader: Callable[[Path], Any]) -> Any:
+        """A file that was cut short can still parse, so those of a finished run are held to their checksums."""
+        path, recorded = self.path / name, self.manifest.get("checksums", {}).get(name)
         try:
-            return reader(self.path / name)
+            if recorded and recorded != _checksum(path):
+                raise ValueError("it has changed since the run wrote it")
+            return reader(path)
+        except CfbenchError:
+            raise
         except Exception as error:  # each format's reader has errors of its own
-            cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
-            raise RunError(f"{self.path / name} is missing or damaged: {cause}") from error
+            cause = getattr(error, "strerror", None) or str(error).partition("\n")[0].partition(". ")[0]
+            raise RunError(f"{path} is missing or damaged: {cause or type(error).__name__}.") from error
 
     def write(self, name: str, content: bytes | str | Callable[[BinaryIO], object]) -> None:
         """The file appears whole or not at all. `content` is its bytes or text, or writes to an open file."""
@@ -75,30 +84,50 @@ class Folder:
             unfinished.replace(path)
         except OSError as error:
             raise RunError(
-                f"Cannot write {path}: {error.strerror}. What was saved before is intact."
+                f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
+                f"{how_to_continue(self.path)}"
             ) from error
         finally:
-            unfinished.unlink(missing_ok=True)
+            with suppress(OSError):
+                unfinished.unlink()
+
+    def remove(self, name: str) -> None:
+        for suffix in ("", UNFINISHED_SUFFIX):
+            (self.path / (name + suffix)).unlink(missing_ok=True)
 
     def record(self, **facts: Any) -> None:
         self.manifest.update(facts)
         self.write(MANIFEST, json.dumps(self.manifest, indent=2, ensure_ascii=False))
 
     def finish(self) -> None:
-        self.record(finished=True)
+        files = sorted(
+            p for p in (*self.path.glob("*"), *self.path.glob("*/*")) if p.suffix in CHECKED_SUFFIXES
+        )
+        checksums = {p.relative_to(self.path).as_posix(): _checksum(p) for p in files if p.is_file()}
+        self.record(finished=True, checksums=checksums)
+
+
+def _checksum(path: Path) -> str:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:
     manifest = json.loads(path.read_bytes())
-    return {**manifest, "format_version": int(manifest["format_version"]), "finished": manifest["finished"]}
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("format_version"), int):
+        raise ValueError("it records no format version")
+    return manifest
 
 
-def _with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
+def with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key not in SETTINGS_WITHOUT_EFFECT}
 
 
 def settings_hash(config: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(_with_effect(config), sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(json.dumps(with_effect(config), sort_keys=True).encode()).hexdigest()[:12]
 
 
 def slug(*words: object) -> str:
@@ -111,23 +140,48 @@ def fresh_path(*words: object) -> Path:
     return Path("outputs", f"{datetime.now():%Y-%m-%d_%H%M%S}-{slug(*words)}-{secrets.token_hex(2)}")
 
 
+def how_to_continue(path: Path) -> str:
+    return f"To continue, repeat the command with out={shlex.quote(str(path))}"
+
+
 @contextmanager
-def claim(
-    path: str | os.PathLike[str], kind: str, config: Mapping[str, Any], fingerprint: str | None = None
-) -> Iterator[Folder]:
-    """The folder for this job: a new one, or the same job's earlier one, which may already be finished."""
-    path = Path(path).expanduser()
+def _locked(path: Path) -> Iterator[None]:
+    """The operating system holds the lock, so a process that is killed leaves none behind."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        strangers = [p for p in path.iterdir() if p.name != LOCK and p.suffix != UNFINISHED_SUFFIX]
-        if strangers and not (path / MANIFEST).exists():
-            raise RunError(f"{path} already holds other files. Choose an empty or new folder with out=.")
         lock = filelock.FileLock(path / LOCK).acquire(blocking=False)
     except filelock.Timeout as error:
         raise RunError(f"Another process is writing {path}. Wait for it, or choose another out=.") from error
     except OSError as error:
         raise RunError(f"Cannot write to {path}: {error.strerror}. Choose another out=.") from error
     with lock:
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            # A sweep's lock is outermost, and its folder is the one to name.
+            interrupt.__notes__ = [how_to_continue(path)]
+            raise
+
+
+@contextmanager
+def claim_sweep(path: Path) -> Iterator[None]:
+    """The folder in which a sweep's jobs claim theirs."""
+    if (path / MANIFEST).exists():
+        raise RunError(f"{path} holds a single run. A sweep needs a folder of its own; choose another out=.")
+    with _locked(path):
+        yield
+
+
+@contextmanager
+def claim(
+    path: str | os.PathLike[str], kind: str, config: Mapping[str, Any], fingerprint: str | None = None
+) -> Iterator[Folder]:
+    """The folder for this job: a new one, or the same job's earlier one, which may already be finished."""
+    path = Path(path).expanduser()
+    names = {p.name for p in path.glob("*")}
+    if MANIFEST not in names and names - {LOCK, MANIFEST + UNFINISHED_SUFFIX}:
+        raise RunError(f"{path} already holds other files. Choose an empty or new folder with out=.")
+    with _locked(path):
         is_new = not (path / MANIFEST).exists()
         identity = {"kind": kind, "settings": settings_hash(config), "data": fingerprint}
         folder = Folder(path, {}) if is_new else Folder.open(path)
@@ -138,19 +192,21 @@ def claim(
             if not folder.has(CONFIG):
                 folder.write(CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
             yield folder
-        except CfbenchError:
+        except Exception:
             if is_new and {p.name for p in path.iterdir()} <= {MANIFEST, CONFIG, LOCK}:
                 # Nothing was computed, so the corrected command may use the folder.
                 for name in (CONFIG, MANIFEST):
-                    (path / name).unlink(missing_ok=True)
+                    folder.remove(name)
             raise
 
 
 def _require_same_job(folder: Folder, identity: Mapping[str, Any], config: Mapping[str, Any]) -> None:
     advice = "Nothing was overwritten; choose another out=."
-    if any(folder.manifest.get(key) != identity[key] for key in ("kind", "settings")):
+    if folder.manifest.get("kind") != identity["kind"]:
+        raise RunError(f"{folder.path} holds the output of another command. {advice}")
+    if folder.manifest.get("settings") != identity["settings"]:
         changed = (
-            _differences(_with_effect(folder.config()), _with_effect(config)) if folder.has(CONFIG) else []
+            _differences(with_effect(folder.config()), with_effect(config)) if folder.has(CONFIG) else []
         )
         raise RunError(f"{folder.path} holds a run with other settings ({some_of(changed)}). {advice}")
     if folder.manifest.get("data") != identity["data"]:

@@ -1,0 +1,138 @@
+"""From a command line to the config of each of its jobs, composed by Hydra."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import version
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from cfbench.errors import InputError
+
+Settings = dict[str, Any]
+MOST_JOBS = 10_000
+
+
+def parse(command: str, arguments: Sequence[str]) -> argparse.Namespace:
+    """Hydra's flags, except those that would replace cfbench's configs or unpickle a file."""
+    parser = argparse.ArgumentParser(f"cfbench {command}", add_help=False)
+    parser.add_argument("overrides", nargs="*", metavar="key=value")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-cd", "--config-dir", type=Path)
+    parser.add_argument("-cn", "--config-name", default=command)
+    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
+    parser.add_argument("-p", "--package")
+    parser.add_argument("--resolve", action="store_true")
+    flags, unknown = parser.parse_known_intermixed_args(arguments)
+    if unknown:
+        raise InputError(f"Unknown option {unknown[0]}. Settings are written key=value, without dashes.")
+    return flags
+
+
+@contextmanager
+def hydra_for(command: str, config_dir: Path | None = None) -> Iterator[Hydra]:
+    """Hydra over cfbench's configs. A user's own folder comes first, so its files win."""
+    version.setbase("1.3")
+    search_path = create_config_search_path("pkg://cfbench.conf")
+    if config_dir is not None:
+        if not config_dir.expanduser().is_dir():
+            raise InputError(f"--config-dir {config_dir} is not a folder.")
+        own = f"file://{config_dir.expanduser().resolve()}"
+        search_path.prepend("command-line", own, SearchPathQuery(provider="main"))
+    try:
+        yield Hydra.create_main_hydra2(f"cfbench-{command}", search_path)
+    finally:
+        GlobalHydra.instance().clear()
+
+
+@contextmanager
+def short_errors(command: str) -> Iterator[None]:
+    advice = f"`cfbench {command} --help` lists the settings."
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        choices = f"Choose from {', '.join(error.options)}." if error.options else advice
+        raise InputError(f"Unknown {group or 'config'} {name!r}. {choices}") from error
+    except OverrideParseException as error:
+        raise InputError(
+            f"Cannot read {error.override!r}. Write key=value, with a value that holds signs in single quotes."
+        ) from error
+    except yaml.YAMLError as error:
+        raise InputError(f"A config is not valid YAML: {' '.join(str(error).split())}") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(f"{_first_line(error) or _first_line(error.__cause__)}. {advice}") from error
+
+
+def _first_line(error: BaseException | None) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
+
+
+def compose_jobs(
+    hydra: Hydra, config_name: str, overrides: Sequence[str], sweeping: bool
+) -> list[DictConfig]:
+    """One config for each combination of the values listed on the command line or in `hydra.sweeper.params`."""
+    parser = OverridesParser.create(hydra.config_loader)
+    given = parser.parse_overrides(list(overrides))
+
+    def compose(lines: Sequence[str]) -> DictConfig:
+        return hydra.config_loader.load_configuration(config_name, list(lines), RunMode.RUN)
+
+    jobs = []
+    for lines in _combinations(given):
+        config = compose(lines)
+        if not (sweeping or is_sweep(config)) and (lists := [o for o in given if o.is_sweep_override()]):
+            raise InputError(f"{lists[0].input_line} lists several values. Add -m to run each of them.")
+        if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
+            raise InputError("cfbench sweeps over listed values; it has no objective for another sweeper.")
+        params = config.hydra.sweeper.params or {}
+        own = parser.parse_overrides([f"{key}={values}" for key, values in params.items()])
+        own = [override for override in own if override.key_or_group not in {o.key_or_group for o in given}]
+        jobs += [compose([*more, *lines]) for more in _combinations(own)] if own else [config]
+    return jobs
+
+
+def is_sweep(config: DictConfig) -> bool:
+    """Whether a config asks for a sweep by itself, as an experiment may."""
+    return config.hydra.mode == RunMode.MULTIRUN or bool(config.hydra.sweeper.get("params"))
+
+
+def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
+    def choices(override: Override) -> Iterator[str]:
+        if override.is_sweep_override():
+            return (f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator())
+        return iter([cast(str, override.input_line)])
+
+    product = itertools.product(*(itertools.islice(choices(o), MOST_JOBS + 1) for o in overrides))
+    combinations = list(itertools.islice(product, MOST_JOBS + 1))
+    if not 0 < len(combinations) <= MOST_JOBS:
+        raise InputError(f"A sweep must have between 1 and {MOST_JOBS:,} jobs.")
+    return combinations
+
+
+def settings_of(config: DictConfig) -> Settings:
+    """A job's config as plain values, with interpolations resolved and without Hydra's own part."""
+    HydraConfig.instance().set_config(config)
+    return plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
+
+
+def plain(config: DictConfig) -> Settings:
+    if missing := sorted(OmegaConf.missing_keys(config)):
+        raise InputError(f"Set {' and '.join(f'{key}=' for key in missing)} on the command line.")
+    return cast(Settings, OmegaConf.to_container(config, resolve=True))

@@ -1,0 +1,43 @@
+"""One job in this process: its pool, its progress bars and its command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import nullcontext
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from cfbench import specs
+from cfbench.cli import terminal
+
+
+def execute(command: str, settings: dict[str, Any], jobs_at_once: int = 1) -> None:
+    """`jobs_at_once` is the number of jobs that share this machine's CPUs and its terminal."""
+    from cfbench import pool
+
+    _find_own_code(settings)
+    if settings["workers"] is None:
+        settings = {**settings, "workers": cpu_share(pool.available_cpus(), jobs_at_once)}
+    with pool.workers(settings["workers"]), terminal.progress_bars() if jobs_at_once == 1 else nullcontext():
+        import_module(f"cfbench.cli.{command}").run(settings)
+
+
+def cpu_share(cpus: int, jobs_at_once: int) -> int:
+    # A cluster that does not pin its jobs shows each of them all of a node's CPUs.
+    allotted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or cpus
+    return max(min(cpus, int(allotted)) // jobs_at_once, 1)
+
+
+def _find_own_code(settings: dict[str, Any]) -> None:
+    """The working directory joins the import path only for a module that the user names.
+
+    Otherwise a file in it, which may be a stranger's run folder, could pose as a library's optional import.
+    """
+    trusted = settings.get("trust") or []
+    names = [*specs.targets(settings), *(trusted if isinstance(trusted, list) else [trusted])]
+    modules = {str(name).partition(".")[0] for name in names}
+    if any(module.isidentifier() and find_spec(module) is None for module in modules):
+        sys.path.append(str(Path.cwd()))

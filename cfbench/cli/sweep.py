@@ -1,0 +1,154 @@
+"""Many jobs under one folder, run by any of Hydra's launchers. A job that fails stops no other."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.hydra import Hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig
+
+from cfbench.cli import terminal
+from cfbench.cli.compose import Settings, plain, settings_of, short_errors
+from cfbench.cli.execute import execute
+from cfbench.cli.overrides import literal
+from cfbench.errors import CfbenchError, InputError, RunError
+from cfbench.runs.folder import claim_sweep, fresh_path, how_to_continue, settings_hash, slug
+
+PARENT_CHECK_SECONDS = 0.5
+
+
+def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
+    with short_errors(command):
+        settings = [settings_of(config) for config in configs]
+    if len({job["out"] for job in settings}) > 1:
+        raise InputError("In a sweep, out= is one folder, in which each job gets a folder of its own.")
+    root = Path(settings[0]["out"] or fresh_path("sweep")).expanduser()
+    # Jobs with the same settings have the same folder, so they are one job.
+    jobs = {folder_name(command, job): config for job, config in zip(settings, configs, strict=True)}
+    overrides = [list(config.hydra.overrides.task) for config in jobs.values()]
+    labels = _labels(overrides)
+    with claim_sweep(root):
+        with short_errors(command):
+            launcher, queued = _launcher(hydra, configs[0], command, root, labels)
+        terminal.say(f"{len(jobs):,} job{'s' * (len(jobs) > 1)}, into {root}")
+        if queued:
+            terminal.say(
+                f"They go to the queue, and run on even if this command ends. Logs: {root / '.submitit'}",
+                dim=True,
+            )
+        try:
+            causes = [job.return_value for job in launcher.launch(overrides, initial_job_idx=0)]
+        except Exception as error:  # each launcher has errors of its own for a worker that died
+            raise RunError(f"The sweep stopped: {_cause(error)}\n{how_to_continue(root)}") from error
+        if settings[0].get("report") and not settings[0].get("study") and None in causes:
+            from cfbench.cli import report
+
+            terminal.say("")
+            report.run({"runs": str(root), "out": None})
+    if failures := [f"  {label}: {cause}" for label, cause in zip(labels, causes, strict=True) if cause]:
+        raise RunError("\n".join([f"{len(failures):,} of {len(jobs):,} jobs failed.", *failures]))
+
+
+def folder_name(command: str, settings: Settings) -> str:
+    """It depends on the job's own settings alone, so it stays the same when the sweep grows."""
+    words = [settings.get("name") or command]
+    if (dataset := settings.get("dataset")) and not settings.get("study"):
+        words.append(dataset.get("name") or Path(str(dataset.get("path"))).stem)
+    if settings.get("seed") is not None:
+        words.append(f"seed{settings['seed']}")
+    return slug(*words, settings_hash(settings))
+
+
+def _labels(overrides: Sequence[Sequence[str]]) -> list[str]:
+    """Each job by the settings that tell it from the others."""
+    shared = set.intersection(*map(set, overrides)) if len(overrides) > 1 else set()
+    return [" ".join(line for line in lines if line not in shared) for lines in overrides]
+
+
+def _launcher(
+    hydra: Hydra, config: DictConfig, command: str, root: Path, labels: Sequence[str]
+) -> tuple[Launcher, bool]:
+    """The launcher that the config names, and whether it hands the jobs to a cluster's queue."""
+    overrides = [*config.hydra.overrides.hydra, f"hydra.sweep.dir={literal(str(root.resolve()))}"]
+    master = hydra.compose_config(
+        config.hydra.job.config_name, [*config.hydra.overrides.task, *overrides], RunMode.RUN
+    )
+    kind, at_once, parent = master.hydra.launcher._target_.rpartition(".")[2], 1, None
+    if kind == "JoblibLauncher":
+        from joblib import effective_n_jobs
+
+        # Finished jobs return at once, from which joblib would learn to hand out the rest in bundles.
+        master.hydra.launcher.batch_size = "1"
+        at_once, parent = min(effective_n_jobs(master.hydra.launcher.n_jobs), len(labels)), os.getpid()
+    elif kind == "LocalLauncher":
+        at_once = len(labels)
+    HydraConfig.instance().set_config(master)
+    context = HydraContext(hydra.config_loader, Callbacks(master))
+    task = _Task(command, root, labels, at_once, parent)
+    return Plugins.instance().instantiate_launcher(context, task, master), kind == "SlurmLauncher"
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What a launcher calls for each job, in this process or another. It returns why the job failed, if so."""
+
+    command: str
+    root: Path
+    labels: Sequence[str]
+    jobs_at_once: int
+    parent: int | None  # the process that keeps a pool of workers, if the launcher has one
+
+    def __call__(self, config: DictConfig) -> str | None:
+        if self.parent not in (None, os.getpid()):
+            _end_with_parent()
+        number, settings = HydraConfig.get().job.num, plain(config)
+        settings["out"] = str(self.root / folder_name(self.command, settings))
+        if settings.get("logger"):
+            settings["logger"]["group"] = settings["logger"].get("group") or self.root.resolve().name
+        # Jobs that share a terminal each print in one piece, when they end.
+        held, cause = io.StringIO(), None
+        with redirect_stdout(held) if self.jobs_at_once > 1 else nullcontext():
+            terminal.heading(f"Job {number + 1} of {len(self.labels)}: {self.labels[number]}")
+            try:
+                execute(self.command, settings, self.jobs_at_once)
+            except Exception as error:
+                cause = _cause(error)
+                if not isinstance(error, CfbenchError):
+                    traceback.print_exc()
+                terminal.say(f"Failed: {cause}")
+        print(held.getvalue(), end="", flush=True)
+        return cause
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, CfbenchError):
+        return str(error)
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+
+@cache
+def _end_with_parent() -> None:
+    """On Ctrl-C the parent ends its workers. If it is killed, they must not go on holding their folders."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(PARENT_CHECK_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
