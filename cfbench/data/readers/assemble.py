@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from cfbench.data.clock import Clock
@@ -18,6 +19,7 @@ from cfbench.data.readers.cells import kind_of
 from cfbench.data.readers.roles import Roles
 from cfbench.data.readers.table import Coded, Table
 from cfbench.data.readers.times import read_clock
+from cfbench.data.readers.transposed import VALUE
 from cfbench.errors import InputError, some_of
 
 
@@ -111,7 +113,7 @@ def assemble(table: Table, roles: Roles) -> Panel:
             filled = grid.fill(cells, partial(repeated, table, clock, ticks))
         covariates[column] = _covariate(table, column, role, filled, categories)
 
-    target = roles.values[0] if len(roles.values) == 1 and roles.values != ["(cells)"] else "y"
+    target = roles.values[0] if len(roles.values) == 1 and roles.values != [VALUE] else "y"
     gaps = np.isnan(matrix)
     matrix[gaps] = 0
     filled_in, present, stops = map(torch.from_numpy, (matrix, ~gaps, ends[kept]))
@@ -151,6 +153,13 @@ def _kept(table: Table, roles: Roles, ids: list[str], has_values: np.ndarray) ->
         raise table.refusal(f"there are no values in {some_of(roles.values)}.")
     if empty:
         table.notes.append(f"Left out {len(empty):,} series with no values: {some_of(empty)}.")
+    alike = pc.utf8_normalize(pa.array(ids), "NFKC")
+    alike = pc.utf8_lower(pc.utf8_rtrim(alike, ".")).to_pandas().duplicated(keep=False)
+    if alike.any():
+        twins = sorted((ids[at] for at in np.flatnonzero(alike)), key=str.lower)
+        table.notes.append(
+            f"Some ids are nearly the same, and were read as different series: {some_of(twins)}."
+        )
     return [at for at in order if has_values[at]]
 
 
@@ -180,14 +189,14 @@ def _covariate_cells(table: Table, column: str, is_id: bool) -> tuple[np.ndarray
         return table.numbers(column), None
     codes, labels = table.labels(column)
     numbered = all(kind_of(label) == "integer" for label in labels)
-    categories = sorted(labels, key=int) if numbered else sorted(labels)
+    categories = sorted(labels, key=float) if numbered else sorted(labels)
     return coded_as(categories, labels)[codes], tuple(categories)
 
 
 def coded_as(categories: Sequence[str], labels: Sequence[str]) -> np.ndarray:
     """The code of each label, and NaN for one that is no category. One more NaN serves index -1."""
-    codes = np.append(pd.Index(categories, dtype=object).get_indexer(labels), -1)
-    return np.where(codes < 0, np.nan, codes)
+    codes = {category.removesuffix(".0"): code for code, category in enumerate(categories)}
+    return np.array([*(codes.get(label.removesuffix(".0"), np.nan) for label in labels), np.nan], np.float64)
 
 
 def _covariate(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 Kind = Literal["blank", "integer", "number", "date", "time", "text"]
@@ -19,15 +20,17 @@ CURRENCY = "$€£¥₹"
 
 # Names in order of preference, as `plain_name` writes them.
 ID_NAMES = ("uniqueid", "itemid", "seriesid", "seriesname", "tsid", "series", "id")
+LABEL_NAMES = ("item", "sku", "product", "store", "shop", "customer", "station", "sensor", "ticker", "name")
 DATE_NAMES = ("ds", "timestamp", "datetime", "date", "time", "period")
 STEP_NAMES = ("timeidx", "timestep", "step", "t", "yearweek", "yearmonth", "index")
 CALENDAR_NAMES = ("year", "quarter", "month", "week", "day", "hour", "minute")
 VALUE_NAMES = ("y", "target", "value")
 AMOUNT_NAMES = ("sales", "units", "demand", "quantity", "qty")
-USUAL_NAMES = {*ID_NAMES, *DATE_NAMES, *STEP_NAMES, *CALENDAR_NAMES, *VALUE_NAMES, *AMOUNT_NAMES}
+TIME_NAMES = (*DATE_NAMES, *STEP_NAMES, *CALENDAR_NAMES)
+USUAL_NAMES = {*ID_NAMES, *TIME_NAMES, *VALUE_NAMES, *AMOUNT_NAMES}
 
 _SHAPES: dict[Kind, re.Pattern[str]] = {
-    "integer": re.compile(r"[+-]?(0|[1-9]\d*)"),
+    "integer": re.compile(r"[+-]?(0|[1-9]\d*)(\.0)?"),
     "date": re.compile(
         r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)|\d{8}(?=[t ]\d))([t ,].*)?"
         r"|\d{4}[-/]\d\d|\d\d?[-/]\d{4}|\d{4}[- ]?[qmw]\d\d?|q[1-4][-/ ]?\d{4}|\d{4}年\d.*"
@@ -35,7 +38,8 @@ _SHAPES: dict[Kind, re.Pattern[str]] = {
     ),
     "time": re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m)?"),
     "number": re.compile(
-        rf"(?!0\d+$)[-+−({CURRENCY} ]*[.,]?\d[\d.,'’ ]*(e[+-]?\d+)?[)%{CURRENCY} ]*|[+-]?inf(inity)?|true|false"
+        rf"(?!0\d+$)[-+−({CURRENCY} ]*[.,]?\d[\d.,'’ ]*(e[+-]?\d+)?[-)%{CURRENCY} ]*"
+        r"|[+-]?inf(inity)?|true|false"
     ),
 }
 
@@ -57,3 +61,9 @@ def tidy(text: str) -> str:
 def plain_name(name: str) -> str:
     """A column's name without case, spaces or punctuation: `Unique Id` is `unique_id`."""
     return re.sub(r"[\s_.\-#]+", "", tidy(name).casefold())
+
+
+def called(columns: Iterable[str], names: Sequence[str]) -> list[str]:
+    """The columns that have these plain names, in the order of the names."""
+    found = {plain_name(column): column for column in columns}
+    return [found[name] for name in names if name in found]

@@ -6,8 +6,10 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +24,7 @@ from cfbench.errors import InputError
 
 _SEPARATORS = "\t;|,"  # in order of preference: commas also occur inside numbers and names
 _HEAD_CHARACTERS = 1 << 20
+_LONGEST_LINE = 1 << 26
 
 
 def read_delimited(path: Path, layout: Layout) -> Table:
@@ -69,9 +72,9 @@ def read_delimited(path: Path, layout: Layout) -> Table:
 
 
 def _first_lines(path: Path, encoding: str) -> list[str]:
-    def head(text: Iterator[str]) -> Iterator[str]:
+    def head(text: IO[str]) -> Iterator[str]:
         characters = 0
-        for count, line in enumerate(islice(text, HEAD_ROWS)):
+        for count, line in enumerate(islice(iter(partial(text.readline, _LONGEST_LINE), ""), HEAD_ROWS)):
             yield line.removeprefix("\ufeff")
             characters += len(line)
             if count >= 5 and characters > _HEAD_CHARACTERS:

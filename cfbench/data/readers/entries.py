@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -40,21 +41,20 @@ _TSF_UNITS |= {"qua": "Q", "yea": "Y"}
 
 def read_json_lines(path: Path, layout: Layout) -> Table:
     """GluonTS's entries, or the rows of a plain table."""
-    records = {}
-    for number, line in _lines(path, layout):
-        # Python writes a missing value as NaN, which is not JSON. Quoted text is left as it is.
-        if "NaN" in line:
-            line = re.sub(r'("(?:[^"\\]|\\.)*")|NaN', lambda match: match[1] or "null", line)
-        try:
-            records[number] = orjson.loads(line)
-        except orjson.JSONDecodeError as error:
-            raise InputError(f"{path}, line {number}: {error.msg}. Write one JSON object a line.") from None
-        if not isinstance(records[number], dict):
-            raise InputError(f"{path}, line {number}: this is not a JSON object. Write one object a line.")
+    lines = list(_lines(path, layout))
+    if lines and lines[0][1].startswith("["):
+        word, records = "entry", dict(enumerate(_json(path, 1, "\n".join(line for _, line in lines)), 1))
+    else:
+        word, records = "line", {number: _json(path, number, line) for number, line in lines}
+    for number, record in records.items():
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, {word} {number}: this is not a JSON object.")
     if any(isinstance(record.get("target"), list) for record in records.values()):
-        return read_entries(str(path), records.values(), layout, path.parent, list(records))
+        return read_entries(
+            str(path), records.values(), layout, path.parent, list(records) if word == "line" else None
+        )
     table = read_frame(str(path), pd.DataFrame(list(records.values())), layout)
-    return replace(table, rows=list(records), row_word="line")
+    return replace(table, rows=list(records), row_word=word)
 
 
 def read_tsf(path: Path, layout: Layout) -> Table:
@@ -129,7 +129,7 @@ def read_entries(
         heads["start"], layout = period_dates(starts), replace(layout, freq=layout.freq or starts.freqstr)
     table = replace(read_frame(name, heads, layout), rows=numbers, row_word=row_word)
     times = _times(table, series, steps, folder)
-    cells = {column: _repeated(table.cells[column], series) for column in table.columns if column != "start"}
+    cells = {column: table.taken(column, series) for column in table.columns if column != "start"}
     keys = list(dict.fromkeys(key for features in columns for key in features))
     cells |= {"start": times} | {key: _column(key, columns, lengths) for key in keys}
     layout = replace(table.layout, id=table.layout.id or "item_id", time="start", value="target")
@@ -142,17 +142,29 @@ def read_entries(
 
 
 def _lines(path: Path, layout: Layout) -> Iterator[tuple[int, str]]:
-    """Numbered lines. Comments are not decoded: in Monash's files, only they are not ASCII."""
-    with open_bytes(path) as stream:
-        for number, raw in enumerate(stream.read().splitlines(), 1):
-            line = "" if raw.startswith(b"#") else raw.decode(layout.encoding).lstrip("\ufeff").strip()
+    """Numbered lines, without comments. Those may be in any encoding: Monash's are in cp1252."""
+    with io.TextIOWrapper(open_bytes(path), layout.encoding, errors="surrogateescape") as text:
+        for number, line in enumerate(text, 1):
+            line = line.lstrip("\ufeff").strip()
             if line and not line.startswith(("#", "```")):
+                line.encode()  # raises if a byte was not decoded
                 yield number, line
+
+
+def _json(path: Path, first_line: int, text: str) -> Any:
+    # Python writes a missing value as NaN, which is not JSON. Quoted text is left as it is.
+    if "NaN" in text:
+        text = re.sub(r'("(?:[^"\\]|\\.)*")|NaN', lambda match: match[1] or "null", text)
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}: {error.msg}. Write one JSON object a line.") from None
 
 
 def _features(entry: Entry) -> dict[str, np.ndarray]:
     """One array a feature: [time] if dynamic, and a scalar if static."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for key, role in _FEATURES.items():
         if entry.get(key) is not None and len(entry[key]):
             # Parquet holds a matrix as an array of arrays.
@@ -186,10 +198,6 @@ def _saved_frequency(folder: Path | None) -> str | None:
             saved = orjson.loads((place / "metadata.json").read_bytes())
             return saved.get("freq") if isinstance(saved, dict) else None
     return None
-
-
-def _repeated(cells: pa.ChunkedArray, series: np.ndarray) -> pa.ChunkedArray:
-    return pa.chunked_array([cells.combine_chunks().dictionary_encode().take(series)])
 
 
 def _column(key: str, columns: list[dict[str, np.ndarray]], lengths: list[int]) -> pa.ChunkedArray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ class FileSource:
         require_windows(horizon, windows)
         self.path = Path(str(path)).expanduser()
         self.horizon, self.windows = horizon, windows
-        self.name = str(name) if name else Path(self.path.name.removesuffix(".gz")).stem
+        self.name = str(name) if name else re.sub(r"\.\w+(\.gz)?$", "", self.path.name, flags=re.IGNORECASE)
         self.layout = Layout(**layout)
 
     def load(self, seed: int) -> Dataset:

@@ -172,9 +172,9 @@ def _has_figures(shape: str) -> bool:
 
 def _counts(row: Sequence[str]) -> bool:
     """Whether a row ends in numbered columns: 0, 1, 2 or 2019, 2020, 2021."""
-    numbered = [int(cell) for cell in row[:_TELLING_COLUMNS] if kind_of(cell) == "integer"]
-    figures = sum(letter in "nd" for letter in _shape(row))
-    enough = figures == len(numbered) and (
-        len(numbered) >= 3 or numbered[:1] == [0] and "t" not in _shape(row)
-    )
-    return enough and numbered == list(range(numbered[0], numbered[0] + len(numbered)))
+    shape = _shape(row)
+    numbered = [int(cell) for cell in row[:_TELLING_COLUMNS] if cell.isdecimal()]
+    from_zero = numbered[:1] == [0] and "t" not in shape
+    if len(numbered) < shape.count("n") + shape.count("d") or not (from_zero or len(numbered) >= 3):
+        return False
+    return numbered == list(range(numbered[0], numbered[0] + len(numbered)))

@@ -16,7 +16,7 @@ _SPELLINGS = [
     (rf"[{CURRENCY}%\x00]", ""),
     (r"(\d)[ '’](\d\d\d)", r"\1\2"),
     (r"(\d)[ '’](\d\d\d)", r"\1\2"),  # matches cannot overlap, so the first pass skips every other group
-    (r"^\s*(?:−\s*(.*)|\(\s*([\d.,]+)\s*\)\s*)$", r"-\1\2"),
+    (r"^\s*(?:−\s*(.*)|\(\s*([\d.,]+)\s*\)\s*|([\d.,]*\d)-)$", r"-\1\2\3"),
     (r"^true$", "1"),
     (r"^false$", "0"),
 ]
@@ -62,7 +62,7 @@ def parse(cells: pa.ChunkedArray, mark: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     text = pc.utf8_trim_whitespace(pc.utf8_lower(pc.utf8_normalize(cells.fill_null(""), "NFKC")))
-    if _count(text, r"[^\d.,e+-]"):
+    if _count(text, r"[^\d.,e+-]|-$"):
         for pattern, replacement in _SPELLINGS:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return pc.utf8_trim_whitespace(text)

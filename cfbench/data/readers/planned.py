@@ -14,10 +14,10 @@ from torch import Tensor
 
 from cfbench.data.panel import Panel
 from cfbench.data.readers.assemble import Grid, coded_as, repeated, series_of
-from cfbench.data.readers.cells import ID_NAMES, plain_name
+from cfbench.data.readers.cells import ID_NAMES, called
 from cfbench.data.readers.layout import Layout
 from cfbench.data.readers.read import read_table
-from cfbench.data.readers.roles import find_time, kinds_besides
+from cfbench.data.readers.roles import find_time
 from cfbench.data.readers.table import Table
 from cfbench.data.readers.times import ticks_on
 from cfbench.errors import InputError, some_of
@@ -39,7 +39,7 @@ def read_planned(
     if not len(table):
         raise table.refusal("there are no rows of planned values.")
     columns = {name: table.require(name, "a known covariate") for name in known}
-    kinds = kinds_besides(table, list(columns.values()))
+    kinds = table.kinds_besides(columns.values())
     time = find_time(table, kinds)
     if not time:
         raise table.refusal("found no time column. Lay the planned values out like the data.")
@@ -85,12 +85,8 @@ def read_planned(
 
 def _id_columns(table: Table, columns: list[str], panel: Panel) -> list[str]:
     """The columns whose labels, joined, name the most of the panel's series."""
-    if table.layout.id:
-        return (
-            [table.require(name, "dataset.id") for name in table.layout.id]
-            if any(map(table.find, table.layout.id))
-            else []
-        )
+    if any(map(table.find, table.layout.id)):
+        return [table.require(name, "dataset.id") for name in table.layout.id]
     ids = set(panel.ids)
     parts = {part for name in ids for part in name.split("/")}
     labels = {column: table.labels(column) for column in columns if table.kind(column) != "number"}
@@ -107,7 +103,15 @@ def _id_columns(table: Table, columns: list[str], panel: Panel) -> list[str]:
     best = max((order for size in sizes for order in permutations(likely, size)), key=named, default=None)
     if best and named(best):
         return list(best)
-    return [column for column in columns if plain_name(column) in ID_NAMES][:1]
+    changing = [name for name, covariate in panel.covariates.items() if covariate.role != "static"]
+    accounted = {"", *map(table.find, [panel.target, *changing])} | ids
+    stray = [column for column in labels if column not in accounted and labels[column].values]
+    if stray and (panel.series > 1 or called(stray, ID_NAMES)):
+        raise table.refusal(
+            f"the column(s) {some_of(stray)} name none of the data's series, such as {panel.ids[0]!r}. Give the "
+            "ids as in the data, or remove them to plan the same for every series."
+        )
+    return []
 
 
 def _cells(table: Table, column: str, categories: tuple[str, ...] | None, used: np.ndarray) -> np.ndarray:

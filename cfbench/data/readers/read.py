@@ -18,9 +18,10 @@ from cfbench.data.readers.delimited import read_delimited
 from cfbench.data.readers.entries import read_entries, read_json_lines, read_tsf
 from cfbench.data.readers.frames import read_frame, read_parquet
 from cfbench.data.readers.layout import Layout
-from cfbench.data.readers.roles import Roles, find_roles, with_series_down
+from cfbench.data.readers.roles import Roles, find_roles
 from cfbench.data.readers.streams import format_of, require_text_fits
 from cfbench.data.readers.table import Table
+from cfbench.data.readers.transposed import made_long
 from cfbench.data.readers.workbooks import read_workbook
 from cfbench.errors import InputError, some_of
 
@@ -38,7 +39,7 @@ def read_panel(source: Any, layout: Layout | None = None) -> tuple[Panel, list[s
     table = read_table(source, layout)
     if not len(table):
         raise table.refusal("there are no rows of data.")
-    table = with_series_down(table)
+    table = made_long(table)
     roles = find_roles(table)
     panel = assemble(table, roles)
     return panel, [*_found(table, roles, panel), *table.notes]
@@ -54,7 +55,7 @@ def read_table(source: Any, layout: Layout | None = None) -> Table:
     if isinstance(source, Iterable) and not isinstance(source, Mapping) and not hasattr(source, "shape"):
         return read_entries("The dataset", source, layout)
     raise InputError(
-        f"Data must be a path, a pandas DataFrame or Series, or a GluonTS dataset, not {type(source).__name__}."
+        f"Data must be a path, a DataFrame, a Series or a GluonTS dataset, not {type(source).__name__}."
     )
 
 
@@ -80,9 +81,10 @@ def _read_file(path: Path, layout: Layout) -> Table:
 def _found(table: Table, roles: Roles, panel: Panel) -> list[str]:
     clock = panel.clock
     first, last = int((panel.ends - panel.length + panel.first_observed()).min()), int(panel.ends.max()) - 1
-    time = f"time {' + '.join(map(repr, roles.time))}" if roles.time else "no time column, so a step a row"
+    time = " + ".join(repr(column) if column else "in the index" for column in roles.time)
     series = f"id {' + '.join(map(repr, roles.ids))}, value {roles.values[0]!r}"
-    parts = [time, series if roles.ids else f"series {some_of(roles.values)}"]
+    parts = [f"time {time}" if time else "no time, so each row is a step"]
+    parts += [series if roles.ids else f"series {some_of(roles.values)}"]
     for role in ("known", "past", "static"):
         names = [
             repr(name) + (f" ({len(c.categories):,} categories)" if c.categories else "")

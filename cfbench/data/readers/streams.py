@@ -24,8 +24,8 @@ def open_bytes(path: Path) -> IO[bytes]:
 def require_size_fits(path: Path, size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise InputError(
-            f"{path} holds more than the limit of {MAX_FILE_BYTES / 1e9:g} GB. Keep fewer series or a shorter "
-            "period, or save it as Parquet."
+            f"{path} holds more than the limit of {MAX_FILE_BYTES / 1e9:g} GB. Keep fewer series or a "
+            "shorter period, or save it as Parquet."
         )
 
 

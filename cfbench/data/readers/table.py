@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -83,7 +83,8 @@ class Table:
         if pa.types.is_integer(cells.type):
             return "integer"
         if _is_numeric(cells):
-            return "number"
+            sample = _spread(cells, _SAMPLE).cast(pa.float64(), safe=False).to_numpy()
+            return "number" if (np.isfinite(sample) & (sample != sample.round())).any() else "integer"
         kinds = Counter(kind_of(str(cell)) for cell in _spread(cells, _SAMPLE).drop_null().to_pylist())
         if kinds.keys() <= {"blank"}:
             kinds = Counter(kind_of(str(cell)) for cell in cells.unique().drop_null()[:_SAMPLE].to_pylist())
@@ -92,18 +93,31 @@ class Table:
             kinds["number"] += kinds.pop("integer", 0)
         return kinds.most_common(1)[0][0] if kinds else "blank"
 
+    def kinds_besides(self, taken: Collection[str]) -> dict[str, Kind]:
+        return {column: self.kind(column) for column in self.cells if column not in taken}
+
     def distinct(self, column: str) -> Coded:
         """The values are a pyarrow array."""
-        cells = self.cells[column]
-        coded = pc.dictionary_encode(cells).unify_dictionaries().combine_chunks()
-        return Coded(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
+        if column not in self._coded:
+            coded = pc.dictionary_encode(self.cells[column]).unify_dictionaries().combine_chunks()
+            self._coded[column] = Coded(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
+        return self._coded[column]
 
     def labels(self, column: str) -> Coded:
         """The values are a list of names. NA is one like any other."""
         codes, values = self.distinct(column)
-        names = np.array([tidy(as_text(value)) or None for value in values.to_pylist()], dtype=object)
-        merged, kept = pd.factorize(names)
+        names = [tidy(as_text(value)) for value in values.to_pylist()]
+        if all(re.fullmatch(r"\d+\.0", name) for name in names):
+            names = [name.removesuffix(".0") for name in names]  # whole numbers, once saved as floats
+        merged, kept = pd.factorize(np.array([name or None for name in names], dtype=object))
         return Coded(codes if len(kept) == len(names) else np.append(merged, -1)[codes], list(kept))
+
+    def taken(self, column: str, positions: np.ndarray) -> pa.ChunkedArray:
+        """Cells in another order, as often as asked. Text is stored only once."""
+        cells = self.cells[column].combine_chunks()
+        return pa.chunked_array(
+            [(cells.dictionary_encode() if cells.type == pa.string() else cells).take(positions)]
+        )
 
     def texts(self, column: str) -> np.ndarray:
         """Strings, with "" where empty."""
@@ -172,6 +186,10 @@ class Table:
         return mark or "."
 
     @cached_property
+    def _coded(self) -> dict[str, Coded]:
+        return {}
+
+    @cached_property
     def _by_plain_name(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for column in self.cells:
@@ -182,13 +200,13 @@ class Table:
 def named_columns(
     source: str, names: Sequence[str], columns: Sequence[pa.ChunkedArray]
 ) -> dict[str, pa.ChunkedArray]:
-    """Only the first column may go without a name, as an index does. Other such columns are dropped."""
+    """One column may go without a name, as an index does. Further such columns are dropped."""
     names = [re.sub(r"^Unnamed: \d+$", "", tidy(name)) for name in names]
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
         raise InputError(f"{source}: more than one column is called {some_of(repeated)}. Rename them.")
-    filled = [cells.null_count < len(cells) for cells in columns]
-    first = filled.index(True) if True in filled else None
+    filled = (at for at, cells in enumerate(columns) if cells.null_count < len(cells))
+    first = next((at for at in filled if at < len(names) and not names[at]), None)
     return {name: columns[at] for at, name in enumerate(names) if name or at == first}
 
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from cfbench.data.clock import DAY, Clock, wall_time
 from cfbench.data.readers import dates as written
-from cfbench.data.readers import frequency
+from cfbench.data.readers import frequency, numbers
 from cfbench.data.readers.cells import MISSING, kind_of, plain_name
 from cfbench.data.readers.dates import Dates
 from cfbench.data.readers.table import Coded, Table
@@ -43,6 +43,8 @@ def read_clock(table: Table, columns: Sequence[str], series: np.ndarray) -> tupl
         steps = pd.Series(series).groupby(series).cumcount() if series.any() else np.asarray(table.rows)
         distinct, codes = np.unique(steps - steps.min(), return_inverse=True)
         times = Times(codes, pa.array(distinct), distinct.astype(np.float64))
+        if len(distinct) == len(table) <= distinct[-1]:
+            table.notes.append("With no time column, the empty rows between the data count as missing steps.")
         if isinstance(freq, str):
             raise table.refusal(
                 f"there are no dates to have the frequency {freq}. Set dataset.season= instead."
@@ -115,12 +117,14 @@ def _read(table: Table, columns: Sequence[str], dated: bool | None) -> Times:
         text = text.filter(~blank)
     kinds = [kind_of(cell) for cell in text[:25].to_pylist()]
     if dated is False or 2 * sum(kind in ("integer", "number") for kind in kinds) > len(kinds):
-        figures = pc.match_substring_regex(text, r"^[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?$")
-        numbers = pc.replace_substring(pc.if_else(figures, text, None), ",", ".").cast(pa.float64())
-        times = Times(codes, text, numbers.to_numpy(zero_copy_only=False))
-        if numbers.null_count:
-            raise times.error(table, np.isnan(times.readings), "is not a step number.")
-        found = None if dated is False else written.from_numbers(times.readings, columns[0], bool(dated))
+        figures = pa.chunked_array([text])
+        mark = numbers.decimal_mark(figures[:1000]) or "."
+        steps = numbers.parse_plain(figures, mark)
+        steps = numbers.parse(figures, mark)[0] if steps is None else steps
+        times = Times(codes, text, steps)
+        if not np.isfinite(steps).all():
+            raise times.error(table, ~np.isfinite(steps), "is not a step number.")
+        found = None if dated is False else written.from_numbers(steps, columns[0], bool(dated))
         if found:
             table.notes.append(f"Read {columns[0]!r} as {found[1]}; dataset.freq=1 reads it as step numbers.")
             times = times._replace(readings=[Dates(found[0])])
@@ -143,7 +147,7 @@ def _distinct(table: Table, columns: Sequence[str]) -> Coded:
     """Several columns, such as a date and a time or a year and a month, are joined into one text."""
     if len(columns) == 1:
         return table.distinct(columns[0])
-    parts = []
+    parts: list[pa.Array] = []
     for column in columns:
         name = plain_name(column)
         codes, labels = table.labels(column)
@@ -158,18 +162,18 @@ def _distinct(table: Table, columns: Sequence[str]) -> Coded:
 
 
 def _on_integers(table: Table, times: Times, series: np.ndarray) -> tuple[Clock, np.ndarray, np.ndarray]:
-    numbers = np.asarray(times.readings)
-    if np.abs(numbers).max() > 2**53:
-        raise times.error(table, np.abs(numbers) > 2**53, "is too large for a step number.")
-    if (numbers % 1).any():
-        order = numbers.argsort()
-        distances = np.diff(numbers[order])
+    moments = np.asarray(times.readings)
+    if np.abs(moments).max() > 2**53:
+        raise times.error(table, np.abs(moments) > 2**53, "is too large for a step number.")
+    if (moments % 1).any():
+        order = moments.argsort()
+        distances = np.diff(moments[order])
         steps = distances / np.median(distances) if len(distances) else distances
         if (np.abs(steps - steps.round()) > 0.2).any():
-            raise times.error(table, numbers % 1 > 0, "is not a date, nor are the times evenly spaced.")
+            raise times.error(table, moments % 1 > 0, "is not a date, nor are the times evenly spaced.")
         table.notes.append("The times are fractions, so the steps are numbered from 0.")
-        numbers = np.append(0, steps.round().cumsum())[order.argsort()]
-    labels = pd.Index(numbers.astype(np.int64))
+        moments = np.append(0, steps.round().cumsum())[order.argsort()]
+    labels = pd.Index(moments.astype(np.int64))
     step = table.layout.freq or frequency.common_step(
         labels.to_numpy(), frequency.neighbours(labels, times.codes, series)
     )

@@ -30,7 +30,10 @@ def read_workbook(path: Path, layout: Layout) -> Table:
                 if layout.sheet not in book.sheet_names:
                     raise InputError(f"{path} has no sheet {layout.sheet!r}. It has {some_of(names, 12)}.")
                 names = [layout.sheet]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except CalamineError as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
     tables = [name for name in names if _holds_figures(sheets[name])] or names[:1]
