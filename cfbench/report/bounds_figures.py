@@ -106,13 +106,13 @@ def gap_against_kappa(buckets: pd.DataFrame, authors_constants: bool = False) ->
 def gap_histogram(rows: pd.DataFrame) -> Figure:
     """Figure 10."""
     gaps = _drawn_gaps(rows)
-    low = np.log10(np.quantile(gaps, 0.002))
+    low = np.log10(gaps.min()) - 1e-9
     edges = np.logspace(low, max(np.log10(gaps.max()), low + 1) + 1e-9, 51)
 
     def draw(axes: Axes, group: pd.DataFrame) -> None:
         axes.set(xscale="log", yscale="log")
         for dashes, (name, part) in zip(("-", "--", "-.", ":"), _groups(group, ["estimator"]), strict=False):
-            counts, _ = np.histogram(_drawn_gaps(part).clip(edges[0]), edges)
+            counts, _ = np.histogram(_drawn_gaps(part), edges)
             colour = style.COLOURS[list(ESTIMATOR_NAMES).index(name[0])]
             axes.stairs(
                 np.where(counts, counts, np.nan),

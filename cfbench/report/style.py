@@ -68,6 +68,7 @@ _SETTINGS: dict[str, Any] = {
     "image.cmap": SEQUENTIAL,
     "savefig.dpi": 200,
     "pdf.fonttype": 42,  # TrueType: journals refuse the default, Type 3
+    "svg.fonttype": "none",  # text stays text, so a browser can draw the scripts that our font lacks
     "svg.hashsalt": "cfbench",
 }
 
@@ -111,7 +112,7 @@ def _label_plainly(axis: Axis) -> None:
 
 
 def _tick_label(value: float, in_powers: bool) -> str:
-    if value in (0, 1) or not in_powers:
+    if value in (0, 1, 10) or not in_powers:
         return f"{value:g}".replace("-", "−")
     exponent = math.floor(math.log10(abs(value)) + 1e-9)
     lead = f"{value / 10.0**exponent:g}".replace("-", "−")

@@ -16,10 +16,9 @@ from cfbench.randomness import numpy_stream
 from cfbench.studies.bounds_design import Design
 from cfbench.theory import algebra, exact
 from cfbench.theory.processes import COEFFICIENT_LIMIT
-from cfbench.theory.regression import lagged_rows
+from cfbench.theory.regression import CHUNK_NUMBERS, lagged_rows
 
 SETTING = ["order", "fitted_order", "dimension", "hidden", "n", "omega", "intervene"]
-CHUNK_NUMBERS = 4_000_000
 
 Columns = dict[str, Tensor]  # each [estimators, processes]
 
@@ -74,8 +73,7 @@ def sample(design: Design, true: Tensor, n: int, piece: slice) -> Sample:
 
 def _chunk_size(design: Design, order: int, n: int) -> int:
     window = design.lags(order) * design.variables
-    problems = design.search.folds * len(design.search.l1_ratios) * design.dimension
-    return max(1, CHUNK_NUMBERS // (window * (n + 3 * problems * window)))
+    return CHUNK_NUMBERS // (window * n + design.search.working_numbers(window, design.dimension))
 
 
 def _score(design: Design, true: Tensor, n: int, piece: slice) -> dict[tuple[int, str], Columns]:

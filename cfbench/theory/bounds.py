@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cfbench.errors import InputError, require_count
+from cfbench.errors import InputError, require_count, require_number
 from cfbench.theory.algebra import Numbers, as_float64
 
 
@@ -117,8 +117,7 @@ def block_lengths(n: int, block_length: int | None) -> list[int]:
 def check_confidence(loss_cap: float, delta: float) -> None:
     if not (isinstance(delta, float) and 0 < delta < 1):
         raise InputError(f"delta must lie strictly between 0 and 1, not {delta!r}.")
-    if not (isinstance(loss_cap, int | float) and 0 < loss_cap < math.inf):
-        raise InputError(f"loss_cap must be a positive number, not {loss_cap!r}.")
+    require_number("loss_cap", loss_cap, positive=True)
 
 
 def _confidence_term(blocks: float, length: float, rho: Tensor, delta: float) -> Tensor:

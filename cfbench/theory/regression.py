@@ -13,11 +13,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cfbench import pool
 from cfbench.errors import InputError, require_choice, require_count
 from cfbench.theory.algebra import Numbers, as_float64
 from cfbench.theory.elastic_net import solve_elastic_net
 
 ESTIMATORS = ("ols", "ridge", "lasso", "elastic_net")
+CHUNK_NUMBERS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Search:
             raise InputError(f"alphas must be a list of positive numbers, not {self.alphas!r}.")
         if ratios.ndim != 1 or not len(ratios) or ((ratios <= 0) | (ratios > 1)).any():
             raise InputError(f"l1_ratios must be a list of numbers above 0, up to 1, not {self.l1_ratios!r}.")
+
+    def working_numbers(self, features: int, outputs: int) -> int:
+        """Roughly what the search holds in memory for one data set."""
+        return 3 * self.folds * len(self.l1_ratios) * outputs * features**2
 
     def held_out(self, n: int) -> list[slice]:
         if self.split == "forward":
@@ -78,8 +84,8 @@ def fit_var(series: Numbers, order: int, estimator: str = "ols", search: Search 
     require_choice("estimator", estimator, ESTIMATORS)
     series = as_float64("series", series)
     series = series[:, None] if series.ndim == 1 else series
-    if series.ndim < 2:
-        raise InputError("series must have shape [..., time, d].")
+    if series.ndim < 2 or not series.numel():
+        raise InputError("series must have shape [..., time, d], and not be empty.")
     *batch, time, d = series.shape
     require_rows(time - order, order, d, estimator, search)
     inputs, targets = lagged_rows(series.reshape(-1, time, d), order)
@@ -87,7 +93,9 @@ def fit_var(series: Numbers, order: int, estimator: str = "ols", search: Search 
         weights = torch.linalg.lstsq(inputs, targets, driver="gelsd").solution
         alpha = ratio = weights.new_full(batch, math.nan)
     else:
-        weights, alpha, ratio = _cross_validate(inputs, targets, estimator, search)
+        pieces = pool.chunks(len(inputs), CHUNK_NUMBERS // search.working_numbers(order * d, d))
+        parts = [_cross_validate(inputs[piece], targets[piece], estimator, search) for piece in pieces]
+        weights, alpha, ratio = map(torch.cat, zip(*parts, strict=True))
     coefficients = weights.reshape(*batch, order, d, d).mT
     return Fit(coefficients, alpha.reshape(batch), ratio.reshape(batch))
 
