@@ -55,7 +55,8 @@ def sample_correlation(values: Tensor, observed: Tensor, lags: Tensor) -> Tensor
 def estimated(train: Panel, replicas: Sequence[VARReplica]) -> Windows | None:
     """None where the window is too large."""
     lags, scaling = replicas[0].system.lags, replicas[0].scaling
-    groups = _affordable(*replicas[0].members.shape, len(lags))
+    count, members = replicas[0].members.shape
+    groups = _affordable(count, members, len(lags))
     if groups is None:
         return None
     rows = replicas[0].members[groups]
