@@ -1,0 +1,94 @@
+"""Independent series from one nonlinear autoregression, whose truth comes from simulating on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cfbench import pool
+from cfbench.data.clock import Clock
+from cfbench.data.dataset import Dataset, Oracle, Truth
+from cfbench.data.edits import Edit, Query
+from cfbench.data.simulators.base import Simulator
+from cfbench.data.simulators.dials import require_within, spread_scales
+from cfbench.data.simulators.laws import LAWS, Law
+from cfbench.errors import require_choice
+from cfbench.randomness import stream
+
+BURN_IN = 300
+PATHS = 2048
+SERIES_PER_CHUNK = 32
+
+
+class NonlinearAR(Simulator):
+    """y[t] = law(earlier values) + Gaussian noise. `spread` is the deviation of the series' log scales."""
+
+    def __init__(
+        self,
+        law: str = "tanh",
+        name: str | None = None,
+        series: int = 100,
+        length: int = 500,
+        horizon: int = 8,
+        windows: int = 1,
+        spread: float = 0.0,
+    ) -> None:
+        require_choice("dataset.law", law, tuple(LAWS))
+        super().__init__(name or f"nonlinear_{law}", series, length, horizon, windows)
+        require_within("dataset.spread", spread, 0, 10)
+        self.law, self.spread = law, spread
+
+    def load(self, seed: int) -> Dataset:
+        law, generator = LAWS[self.law], stream(seed, "nonlinear", self.law)
+        scale = spread_scales(self.series, self.spread, generator)
+        noise = torch.randn(BURN_IN + self.length, self.series, generator=generator, dtype=torch.float64)
+        means = torch.stack(list(_means(law, noise.new_zeros(max(law.lags), self.series), noise)))
+        oracle = NonlinearOracle(law, scale, noise[BURN_IN:], seed)
+        return self.dataset((means + noise)[BURN_IN:].T * scale, Clock(), oracle)
+
+
+@dataclass(frozen=True)
+class NonlinearOracle(Oracle):
+    """Exact one step ahead; further on, an average over mirrored pairs of paths, the same for all edits."""
+
+    law: Law
+    scale: Tensor  # [series, 1]
+    noise: Tensor  # [time, series]
+    seed: int
+
+    def truth(self, query: Query, edits: Sequence[Edit]) -> Truth:
+        query = query.edited(edits)
+        cutoff, horizon = query.history.length, query.horizon
+        start = (query.history.last(max(self.law.lags)).values / self.scale).T
+        forced = (query.timeline()[:, cutoff:] / self.scale).T  # [horizon, series], NaN where free
+        free, own = forced.isnan(), self.noise[cutoff : cutoff + horizon]
+
+        def moments(rows: slice) -> Tensor:
+            """[2, horizon, rows]"""
+            generator = stream(self.seed, "truth", cutoff, rows.start)
+            shape = (rows.stop - rows.start, PATHS // 2)
+            halves = (torch.randn(shape, generator=generator).double() for _ in range(horizon))
+            noise = (torch.cat([half, -half], 1) for half in halves)
+            steps = _means(self.law, start[:, rows, None], noise, forced[:, rows, None])
+            return torch.stack([torch.stack(torch.var_mean(step, 1, correction=0)) for step in steps], 1)
+
+        variance, mean = torch.cat(pool.run(moments, pool.chunks(len(self.scale), SERIES_PER_CHUNK)), 2)
+        outcome = torch.stack(list(_means(self.law, start, own, forced))) + own * free
+        return Truth(mean.T * self.scale, (variance + free).T * self.scale.square(), outcome.T * self.scale)
+
+
+def _means(
+    law: Law, start: Tensor, noise: Tensor | Iterator[Tensor], forced: Tensor | None = None
+) -> Iterator[Tensor]:
+    """Each step's value before its own noise is added. Time comes first in all arguments."""
+    recent = list(start)
+    for step, shock in enumerate(noise):
+        mean = law.mean(*(recent[-lag] for lag in law.lags))
+        if forced is not None:
+            free = forced[step].isnan()
+            mean, shock = mean.where(free, forced[step]), shock * free
+        recent = [*recent[1:], mean + shock]
+        yield mean
