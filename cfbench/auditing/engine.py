@@ -18,6 +18,7 @@ from cfbench.data.dataset import Dataset, Truth
 from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
 from cfbench.errors import InputError, ModelError, require_count, some_of
+from cfbench.models.adapters.outside import Outside
 from cfbench.models.interface import Forecast, Replica
 from cfbench.randomness import Uniforms
 
@@ -39,18 +40,26 @@ class Protocol:
         if OBSERVATIONAL in self.interventions:
             raise InputError(f"{OBSERVATIONAL!r} is the condition without an intervention; use another name.")
 
+    def conditions(self, dataset: Dataset) -> dict[str, Intervention]:
+        """The interventions by condition, with a list of sizes spelt out."""
+        families = (one.conditions(name, dataset.panel) for name, one in self.interventions.items())
+        return {name: one for family in families for name, one in family.items()}
+
     def check(self, dataset: Dataset, replicas: int) -> dict[str, str]:
-        """Refuse what cannot work, before any training. Returns the interventions that do not apply, and why."""
+        """Refuse what cannot work, before any training. Returns the conditions that do not apply, and why."""
         cells = dataset.panel.series * dataset.windows * dataset.horizon * replicas
         require_count("Series × windows × horizon × replicas", cells, most=MAX_FORECAST_CELLS)
-        reasons = {name: intervention.check(dataset) for name, intervention in self.interventions.items()}
+        reasons = {name: one.check(dataset) for name, one in self.conditions(dataset).items()}
         return {name: reason for name, reason in reasons.items() if reason}
 
 
 def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, protocol: Protocol) -> Results:
     """Forecast every test window under every condition, and score the forecasts."""
-    skipped = protocol.check(dataset, len(replicas))
-    conditions = {OBSERVATIONAL: None} | {n: i for n, i in protocol.interventions.items() if n not in skipped}
+    skipped, interventions = protocol.check(dataset, len(replicas)), protocol.conditions(dataset)
+    if not all(replica.takes_forced_values for replica in replicas):
+        forcing = [name for name, one in interventions.items() if one.forces_target]
+        skipped |= dict.fromkeys(forcing, "this model takes no forced future values; var and ssm do")
+    conditions = {OBSERVATIONAL: None} | {n: i for n, i in interventions.items() if n not in skipped}
     notes = [*dataset.notes, *(note for replica in replicas for note in replica.notes)]
     notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
     total = len(conditions) * dataset.windows * len(replicas)
@@ -97,13 +106,14 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
             "This model takes edits to the history only. To force future values, use var or ssm."
         )
     forecasts = [replica.forecast(query, uniforms) for replica in replicas]
-    for index, forecast in enumerate(forecasts):
+    for index, (replica, forecast) in enumerate(zip(replicas, forecasts, strict=True)):
         finite = torch.stack(
             [part.isfinite().flatten(1).all(1) for part in forecast if part is not None]
         ).all(0)
         if not finite.all():
             names = [query.history.ids[row] for row in (~finite).nonzero()[:, 0].tolist()]
-            raise ModelError(f"Replica {index} forecast NaN or infinity for the series {some_of(names)}.")
+            who = replica.name if isinstance(replica, Outside) else f"Replica {index}"
+            raise ModelError(f"{who} forecast NaN or infinity for the series {some_of(names)}.")
     return forecasts
 
 

@@ -2,9 +2,10 @@
 
 from cfbench.auditing.interventions.across import AcrossSeries
 from cfbench.auditing.interventions.base import Intervention
+from cfbench.auditing.interventions.change import Change
 from cfbench.auditing.interventions.within import WithinSeries
 
-__all__ = ["AcrossSeries", "Intervention", "WithinSeries", "standard_interventions"]
+__all__ = ["AcrossSeries", "Change", "Intervention", "WithinSeries", "standard_interventions"]
 
 
 def standard_interventions() -> dict[str, Intervention]:

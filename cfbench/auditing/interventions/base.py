@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 
 from cfbench.data.dataset import Dataset
 from cfbench.data.edits import Edit, Query
+from cfbench.data.panel import Panel
 from cfbench.specs import Described
 
 
@@ -17,3 +18,12 @@ class Intervention(Described, ABC):
     def check(self, dataset: Dataset) -> str | None:
         """Before any training: raise if the settings do not fit the data, or say why this does not apply."""
         return None
+
+    def conditions(self, name: str, panel: Panel) -> dict[str, Intervention]:
+        """The conditions that it stands for on this data: several, for a dose-response curve."""
+        return {name: self}
+
+    @property
+    def forces_target(self) -> bool:
+        """Whether it sets the target's future values, which not every model can take."""
+        return False
