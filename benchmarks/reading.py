@@ -78,8 +78,10 @@ def refusals(folder: Path) -> None:
         {"unique_id": np.repeat(np.arange(count), 2), "ds": np.tile([1, 2], count), "y": np.ones(2 * count)}
     )
     write_csv(many, folder / "too_many_series.csv")
-    (folder / "too_long.csv").write_text(f"t,y\n1,5\n2,6\n3,7\n{limits.MAX_LENGTH + 1},8\n")
-    spans = "".join(f"s{at},{step},1\n" for at in range(100) for step in (1, 2, 3, limits.MAX_LENGTH))
+    (folder / "too_long.csv").write_text(f"t,y\n1,5\n2,6\n{limits.MAX_LENGTH},7\n{limits.MAX_LENGTH + 1},8\n")
+    spans = "".join(
+        f"s{at},{step},1\n" for at in range(100) for step in (1, 2, limits.MAX_LENGTH - 1, limits.MAX_LENGTH)
+    )
     (folder / "too_many_values.csv").write_text(f"unique_id,ds,y\n{spans}")
     with (folder / "too_large.csv").open("wb") as sparse:
         sparse.truncate(streams.MAX_FILE_BYTES + 1)

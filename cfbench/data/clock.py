@@ -98,7 +98,7 @@ class Clock:
         """The dates or integers of a flat array of ticks."""
         if isinstance(self.step, int):
             return pd.Index(self.origin + ticks * self.step)
-        stride, origin = stride_of(self.step), pd.DatetimeIndex([self.origin])
+        stride, origin = stride_of(self.step), _alone(self.origin)
         moves = ticks.astype(np.int64) * stride.size
         if stride.unit == "microsecond":
             dates = pd.DatetimeIndex((elapsed_time(origin) + moves).astype("M8[us]"))
@@ -121,7 +121,7 @@ class Clock:
         if isinstance(self.step, int):
             ticks, remainder = np.divmod(labels.to_numpy(np.int64) - self.origin, self.step)
             return ticks, remainder == 0
-        stride, origin = stride_of(self.step), pd.DatetimeIndex([self.origin])
+        stride, origin = stride_of(self.step), _alone(self.origin)
         if labels.tz is not None and origin.tz is not None:
             labels = labels.tz_convert(origin.tz)
         if stride.unit == "microsecond":
@@ -175,6 +175,11 @@ class Clock:
             origin = pd.Timestamp(origin)
             origin = origin.tz_convert(state["zone"]) if state["zone"] else origin
         return cls(origin, state["step"], state["season"], state["shared"])
+
+
+def _alone(date: pd.Timestamp) -> pd.DatetimeIndex:
+    """An index made from a list would be in nanoseconds, whatever the year."""
+    return pd.DatetimeIndex(np.array([date.asm8])).tz_localize("UTC").tz_convert(date.tz)
 
 
 def _days_after(day: np.datetime64, moves: np.ndarray, stride: Stride) -> np.ndarray:

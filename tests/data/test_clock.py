@@ -6,7 +6,25 @@ from gluonts.time_feature import get_seasonality
 from cfbench.data.clock import Clock, frequency_named, usual_season
 from cfbench.errors import InputError
 
-FREQUENCIES = "250ms 30s 15min h 6h D 3D B W-SUN 2W-WED MS ME 2MS QS-JAN QE-DEC YS-JAN YE-JUN".split()
+FREQUENCIES = [
+    "250ms",
+    "30s",
+    "15min",
+    "h",
+    "6h",
+    "D",
+    "3D",
+    "B",
+    "W-SUN",
+    "2W-WED",
+    "MS",
+    "ME",
+    "2MS",
+    "QS-JAN",
+    "QE-DEC",
+    "YS-JAN",
+    "YE-JUN",
+]
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Zurich"])

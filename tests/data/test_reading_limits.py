@@ -11,7 +11,9 @@ from cfbench.errors import InputError
 
 @pytest.mark.parametrize(("series", "last", "message"), [(1, 10**12, "length"), (100, 9 * 10**6, "values")])
 def test_a_small_table_that_spans_a_huge_panel_is_refused_before_it_is_allocated(series, last, message):
-    frame = pd.MultiIndex.from_product([range(series), [0, 1, 2, last]], names=["unique_id", "ds"]).to_frame()
+    frame = pd.MultiIndex.from_product(
+        [range(series), [0, 1, last - 1, last]], names=["unique_id", "ds"]
+    ).to_frame()
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match=f"{message}.*limit|limit.*{message}"):

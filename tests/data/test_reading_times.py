@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from cfbench.data.readers import Layout, read_panel, read_table
+from cfbench.data.readers.times import ticks_on
 from cfbench.errors import InputError
 
 
@@ -51,6 +52,8 @@ def written(start, freq, form, periods=30):
         ),
         (pd.date_range("2024-03-29", periods=9, freq="D", tz="Europe/Zurich").astype(str), "D", "2024-04-07"),
         (pd.date_range("2024-03-29", periods=40, freq="6h").tz_localize("Europe/Zurich"), "6h", "2024-04-08"),
+        (["1600-01-01", "1601-01-01", "1602-01-01"], "YS-JAN", "1603-01-01"),
+        (pd.to_timedelta([0, 5, 10], "s"), 5, "15"),
         ([1990, 1995, 2000], 5, "2005"),
         (np.arange(50) / 12 + 1990, 1, "50"),
     ],
@@ -122,10 +125,10 @@ def test_a_scenario_table_gives_texts_numbers_and_ticks(tmp_path):
     )
     table, clock = read_table(path), read(written("2024-01-01", "D", "%Y-%m-%d")).clock
     assert table.texts(table.find("unique_id")).tolist() == ["007", "", "NA"]
-    np.testing.assert_array_equal(table.ticks("Start", clock), [12, np.nan, 13])
+    np.testing.assert_array_equal(ticks_on(table, ["Start"], clock), [12, np.nan, 13])
     with pytest.raises(InputError, match=r"scenario\.csv, row 6: 'x'"):
         table.numbers("Value")
     with pytest.raises(InputError, match=r"row 4: '13\.01\.2024' is not on the data's clock"):
-        table.ticks("Start", read(written("2024-01-01", "W", "%Y-%m-%d")).clock)
+        ticks_on(table, ["Start"], read(written("2024-01-01", "W", "%Y-%m-%d")).clock)
     with pytest.raises(InputError, match="not a step number"):
-        table.ticks("Start", read([1, 2, 3]).clock)
+        ticks_on(table, ["Start"], read([1, 2, 3]).clock)

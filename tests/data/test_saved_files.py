@@ -77,9 +77,17 @@ SAVED = {
     "spreadsheet days": LONG.assign(ds=(LONG.ds - pd.Timestamp("1899-12-30")).dt.days).to_csv(index=False),
     **{
         form: with_dates(form)
-        for form in "%d/%m/%Y|%m/%d/%Y|%m/%d/%y|%d.%m.%y|%y-%m-%d|%Y/%m/%d|%Y%m%d|%d %b %Y|%d-%b-%y".split(
-            "|"
-        )
+        for form in [
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%m/%d/%y",
+            "%d.%m.%y",
+            "%y-%m-%d",
+            "%Y/%m/%d",
+            "%Y%m%d",
+            "%d %b %Y",
+            "%d-%b-%y",
+        ]
     },
     "long month": with_dates("%A, %B %d, %Y"),
     "twelve hours": with_dates("%m/%d/%Y %I:%M:%S %p"),
@@ -168,10 +176,12 @@ def test_refusals_name_file_row_and_series(name, message):
         (CLEAN.replace("1417.89", "1,417.89"), "row 3: there are more cells"),
         (CLEAN.replace("2024-01-02", "2024-02-30", 1), "row 3, series 'Zürich': '2024-02-30' is not a date"),
         (CLEAN.replace("2024-01-02", "today", 1), "'today' is not a date"),
-        (CLEAN.replace("2024-01-02", "", 1), "row 3, series 'Zürich': 'ds' is empty"),
+        (CLEAN.replace("2024-01-02", "", 1), "row 3, series 'Zürich': the time is empty"),
         (CLEAN.replace("2024-01-02", "2042-01-02", 1), "row 3.* steps from the nearest"),
         (CLEAN.replace("2024-01-02", "2024-01-02 09:30", 1), r"row 3.* off the even steps.*dataset\.freq="),
         (CLEAN.replace("Zürich", "", 1), "row 2: 'unique_id' is empty"),
+        ('t,y,note\n1,5,\n2,6,"big\n3,7,\n4,8,\n', "row 3: a quote is opened"),
+        ("unique_id,Woche,y\na,1,5\nb,1,6\na,3,7\nb,3,8\n", "'Woche' may be a time"),
         ("date,a,a\n2024-01-01,1,2\n", "more than one column is called 'a'"),
         ("date,y\n01/02/2024,1\n02/02/2024,2\n03/02/2024,3\n", r"row 2.*dataset\.dayfirst="),
         ("t;a\n1;1.234\n2;2.345\n", r"row 2.*'1.234'.*dataset\.decimal="),

@@ -16,9 +16,9 @@ from cfbench.data.clock import Clock
 from cfbench.data.limits import MAX_SERIES, require_panel_fits
 from cfbench.data.panel import Covariate, Panel, Role
 from cfbench.data.readers.cells import kind_of
+from cfbench.data.readers.clocking import read_clock
 from cfbench.data.readers.roles import Roles
 from cfbench.data.readers.table import Coded, Table
-from cfbench.data.readers.times import read_clock
 from cfbench.data.readers.transposed import VALUE
 from cfbench.errors import InputError, some_of
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["blank", "integer", "number", "date", "time", "text"]
@@ -29,6 +31,7 @@ AMOUNT_NAMES = ("sales", "units", "demand", "quantity", "qty")
 TIME_NAMES = (*DATE_NAMES, *STEP_NAMES, *CALENDAR_NAMES)
 USUAL_NAMES = {*ID_NAMES, *TIME_NAMES, *VALUE_NAMES, *AMOUNT_NAMES}
 
+_PLAIN_NUMBERS = re.compile(r"(-?(0|[1-9]\d*)(\.\d+)?\n)+")
 _SHAPES: dict[Kind, re.Pattern[str]] = {
     "integer": re.compile(r"[+-]?(0|[1-9]\d*)(\.0)?"),
     "date": re.compile(
@@ -53,11 +56,24 @@ def kind_of(cell: str) -> Kind:
     return next((kind for kind, shape in shapes.items() if shape.fullmatch(text)), "text")
 
 
+def usual_kind(sample: Sequence[object]) -> Kind:
+    """What most cells are, blanks aside. Integers among other numbers are numbers."""
+    joined = "".join(f"{cell}\n" for cell in sample)
+    if _PLAIN_NUMBERS.fullmatch(joined):  # at one go, for tables with thousands of columns
+        return "number" if re.search(r"\.(?!0\n)", joined) else "integer"
+    kinds = Counter(kind_of(str(cell)) for cell in sample)
+    del kinds["blank"]
+    if kinds["number"]:
+        kinds["number"] += kinds.pop("integer", 0)
+    return kinds.most_common(1)[0][0] if kinds else "blank"
+
+
 def tidy(text: str) -> str:
     """A name without the differences that nobody can see: padding, and how its accents are stored."""
     return unicodedata.normalize("NFC", text.strip("\0\ufeff\u200b").strip())
 
 
+@lru_cache(1 << 16)
 def plain_name(name: str) -> str:
     """A column's name without case, spaces or punctuation: `Unique Id` is `unique_id`."""
     return re.sub(r"[\s_.\-#]+", "", tidy(name).casefold())

@@ -13,6 +13,7 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cfbench.data.limits import MAX_SERIES
@@ -63,7 +64,10 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     with open_bytes(path) as stream:
         cells = arrow_csv.read_csv(stream, reading, parsing, as_text)
     rows = range(skipped + 1, skipped + 1 + len(cells) + len(ragged))
-    table = table_of(str(path), header, _with_ragged(str(path), cells, ragged, rows).columns, rows, layout)
+    columns = _with_ragged(str(path), cells, ragged, rows).columns
+    for column in columns:
+        _require_closed_quotes(str(path), column, rows, separator, width)
+    table = table_of(str(path), header, columns, rows, layout)
     table.separator = separator
     short = [number for number, row in ragged.items() if 1 < len(row) < width]
     if short:
@@ -112,3 +116,21 @@ def _with_ragged(name: str, cells: pa.Table, ragged: dict[int, list[str]], rows:
     was_ragged[np.array(list(ragged)) - rows.start] = True
     order = np.where(was_ragged, len(cells) + was_ragged.cumsum(), (~was_ragged).cumsum()) - 1
     return pa.concat_tables([cells, extra]).take(order)
+
+
+def _require_closed_quotes(
+    name: str, cells: pa.ChunkedArray, rows: range, separator: str, width: int
+) -> None:
+    """A quote that is left open makes the rows below it part of one cell, and they would be lost."""
+    texts = (np.frombuffer(part.buffers()[2] or b"", np.uint8) for part in cells.chunks)
+    if any(text.min(initial=255) <= ord("\r") for text in texts):
+        mark = f"\\x{ord(separator):02x}"
+        whole_row = rf"[\r\n]([^{mark}\r\n]*{mark}){{{min(width - 1, 20)}}}"
+        swallowed = pc.and_(
+            pc.match_substring_regex(cells, whole_row),
+            pc.match_substring_regex(cells, rf"[\r\n].*{mark} ?-?\d"),
+        )
+        if (position := pc.index(swallowed, True).as_py()) >= 0:
+            raise InputError(
+                f"{name}, row {rows[position]}: a quote is opened and not closed. Close or remove it."
+            )

@@ -16,11 +16,11 @@ import pyarrow as pa
 
 from cfbench.data.clock import frequency_named, usual_season
 from cfbench.data.limits import MAX_SERIES, require_panel_fits
+from cfbench.data.readers.clocking import read_clock
 from cfbench.data.readers.frames import period_dates, read_frame
 from cfbench.data.readers.layout import Layout
 from cfbench.data.readers.streams import open_bytes
 from cfbench.data.readers.table import Table, as_text
-from cfbench.data.readers.times import read_clock
 from cfbench.errors import InputError
 
 Entry = Mapping[str, Any]
@@ -108,6 +108,8 @@ def read_entries(
         item = as_text(entry.get("item_id")) or str(at)
         try:
             targets, features = np.atleast_2d(np.asarray(entry["target"], np.float64)), _features(entry)
+            if targets.ndim > 2 or any(values.ndim > 1 for values in features.values()):
+                raise ValueError("an array has more than two dimensions")
         except (TypeError, ValueError) as error:
             raise InputError(f"{name}, {row_word} {number}, series {item!r}: {error}.") from None
         plain = {key: as_text(cell) for key, cell in entry.items() if np.isscalar(cell) and key != "start"}
@@ -125,6 +127,8 @@ def read_entries(
     series = np.repeat(np.arange(len(entries)), lengths)
     steps = np.arange(len(series)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     if isinstance(heads["start"][0], pd.Period):
+        if not isinstance(heads["start"].dtype, pd.PeriodDtype):
+            raise InputError(f"{name}: the series' starts have different frequencies. Read each on its own.")
         starts = pd.PeriodIndex(heads["start"])
         heads["start"], layout = period_dates(starts), replace(layout, freq=layout.freq or starts.freqstr)
     table = replace(read_frame(name, heads, layout), rows=numbers, row_word=row_word)

@@ -77,7 +77,15 @@ def _header(header: object) -> str:
 def _arrow(cells: pd.Series | pd.Index) -> pa.ChunkedArray:
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = period_dates(pd.PeriodIndex(cells))
-    if cells.dtype == object and pd.api.types.infer_dtype(cells) not in ("string", "floating", "integer"):
+    elif isinstance(cells.dtype, pd.SparseDtype):
+        cells = pd.Series(np.asarray(cells))
+    elif cells.dtype.kind == "m":
+        cells = pd.TimedeltaIndex(cells).total_seconds()
+    if (
+        cells.dtype.kind in "Oc"
+        and not isinstance(cells.dtype, pd.CategoricalDtype)
+        and pd.api.types.infer_dtype(cells) not in ("string", "floating", "integer")
+    ):
         cells = pd.Series(np.where(pd.isna(cells), None, cells), dtype=object).map(as_text)
     converted = pa.array(cells, from_pandas=True)
     return converted if isinstance(converted, pa.ChunkedArray) else pa.chunked_array([converted])

@@ -108,7 +108,7 @@ def _id_columns(table: Table, columns: list[str], panel: Panel) -> list[str]:
     stray = [column for column in labels if column not in accounted and labels[column].values]
     if stray and (panel.series > 1 or called(stray, ID_NAMES)):
         raise table.refusal(
-            f"the column(s) {some_of(stray)} name none of the data's series, such as {panel.ids[0]!r}. Give the "
+            f"{some_of(stray)} name none of the data's series, such as {panel.ids[0]!r}. Give the "
             "ids as in the data, or remove them to plan the same for every series."
         )
     return []

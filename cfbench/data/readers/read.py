@@ -26,7 +26,7 @@ from cfbench.data.readers.workbooks import read_workbook
 from cfbench.errors import InputError, some_of
 
 _READERS: dict[str, Callable[[Path, Layout], Table]] = {
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ""], read_delimited),
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], read_delimited),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], read_json_lines),

@@ -60,8 +60,10 @@ def find_roles(table: Table) -> Roles:
     if not ids:
         ids = _find_ids(table, time, kinds, has_value=bool(values))
     free = {column: kind for column, kind in kinds.items() if column not in {*ids, *covariates}}
-    if not time:
-        _require_no_clock(table, free)
+    if set(time) & {*ids, *values}:
+        raise table.refusal(f"{some_of(time)} cannot be the time and also an id or the value.")
+    if not time and (ids or not layout.columns):
+        _require_no_clock(table, free, long=bool(ids))
     figures = [column for column, kind in free.items() if kind in _FIGURES and plain_name(column) != "id"]
     if ids:
         values = values or [_find_value(table, list(free), figures)]
@@ -154,18 +156,20 @@ def _find_series(table: Table, time: list[str], figures: list[str]) -> list[str]
     return series
 
 
-def _require_no_clock(table: Table, kinds: dict[str, Kind]) -> None:
+def _require_no_clock(table: Table, kinds: dict[str, Kind], long: bool) -> None:
     """Rows are taken as steps only if no column may be a time or a label that went unrecognised."""
-    doubtful = [
-        column for column, kind in kinds.items() if kind in ("text", "time") and _labels_rows(table, column)
-    ]
-    doubtful += [
-        column for column, kind in kinds.items() if kind == "integer" and 0.8 < _rising(table, column) < 1
-    ]
-    if doubtful and not (table.layout.columns or table.layout.value):
+
+    def doubtful(column: str) -> bool:
+        if kinds[column] != "integer":
+            return kinds[column] in ("text", "time") and _labels_rows(table, column)
+        is_value = called([column], cells.VALUE_NAMES + cells.AMOUNT_NAMES)
+        return not is_value if long else 0.8 < _rising(table, column) < 1
+
+    if suspect := next(filter(doubtful, kinds), None):
+        otherwise = "" if long else ", or name the series with dataset.columns= if each row is one step"
         raise table.refusal(
-            f"found no time column. Set dataset.time= (to {doubtful[0]!r}?) and dataset.id=, or name the "
-            "series with dataset.columns= if each row is one step."
+            f"found no time column, and {suspect!r} may be a time or an id. "
+            f"Set dataset.time= and dataset.id={otherwise}."
         )
 
 

@@ -14,9 +14,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfbench.data.clock import Clock
 from cfbench.data.readers import numbers
-from cfbench.data.readers.cells import Kind, kind_of, plain_name, tidy
+from cfbench.data.readers.cells import Kind, plain_name, tidy, usual_kind
 from cfbench.data.readers.layout import Layout
 from cfbench.errors import InputError, some_of
 
@@ -85,13 +84,8 @@ class Table:
         if _is_numeric(cells):
             sample = _spread(cells, _SAMPLE).cast(pa.float64(), safe=False).to_numpy()
             return "number" if (np.isfinite(sample) & (sample != sample.round())).any() else "integer"
-        kinds = Counter(kind_of(str(cell)) for cell in _spread(cells, _SAMPLE).drop_null().to_pylist())
-        if kinds.keys() <= {"blank"}:
-            kinds = Counter(kind_of(str(cell)) for cell in cells.unique().drop_null()[:_SAMPLE].to_pylist())
-        del kinds["blank"]
-        if kinds["number"]:
-            kinds["number"] += kinds.pop("integer", 0)
-        return kinds.most_common(1)[0][0] if kinds else "blank"
+        kind = usual_kind(_spread(cells, _SAMPLE).drop_null().to_pylist())
+        return usual_kind(cells.unique().drop_null()[:_SAMPLE].to_pylist()) if kind == "blank" else kind
 
     def kinds_besides(self, taken: Collection[str]) -> dict[str, Kind]:
         return {column: self.kind(column) for column in self.cells if column not in taken}
@@ -99,8 +93,7 @@ class Table:
     def distinct(self, column: str) -> Coded:
         """The values are a pyarrow array."""
         if column not in self._coded:
-            coded = pc.dictionary_encode(self.cells[column]).unify_dictionaries().combine_chunks()
-            self._coded[column] = Coded(coded.indices.fill_null(-1).to_numpy(), coded.dictionary)
+            self._coded[column] = _encoded(self.cells[column])
         return self._coded[column]
 
     def labels(self, column: str) -> Coded:
@@ -138,12 +131,6 @@ class Table:
             raise self.error(position, f"{column!r} is infinite. Correct the cell or leave it empty.")
         return values
 
-    def ticks(self, column: str, clock: Clock) -> np.ndarray:
-        """A column of times as whole ticks of the clock, in float64 with NaN where empty."""
-        from cfbench.data.readers.times import ticks_on
-
-        return ticks_on(self, [column], clock)
-
     def _parsed(self, cells: pa.ChunkedArray, columns: Sequence[str]) -> np.ndarray:
         sample = _spread(cells, 40 * _SAMPLE)
         mark = {"point": ".", "comma": ",", None: None}[self.layout.decimal] or numbers.decimal_mark(sample)
@@ -153,9 +140,8 @@ class Table:
             values = numbers.parse_plain(cells, mark)
             if values is not None:
                 return values
-        coded = pc.dictionary_encode(cells, null_encoding="encode").combine_chunks()
-        values, bad = numbers.parse(pa.chunked_array([coded.dictionary]), mark)
-        codes = coded.indices.to_numpy()
+        codes, distinct = _encoded(cells.fill_null(""))
+        values, bad = numbers.parse(pa.chunked_array([distinct]), mark)
         if bad.any():
             position = int(bad[codes].argmax())
             raise self.error(
@@ -219,6 +205,23 @@ def as_text(value: object) -> str:
 def _is_numeric(cells: pa.ChunkedArray) -> bool:
     checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
     return any(check(cells.type) for check in checks)
+
+
+def _encoded(cells: pa.ChunkedArray) -> Coded:
+    if not len(cells) or pa.types.is_null(cells.type):
+        return Coded(np.full(len(cells), -1), pa.array([], pa.string()))
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.unify_dictionaries()
+    elif not cells.null_count and _ascends(cells[:100_000]) and _ascends(cells):
+        return Coded(np.arange(len(cells)), cells.combine_chunks())  # no need to hash one long series' times
+    else:
+        cells = cells.dictionary_encode()
+    codes = pa.chunked_array([part.indices for part in cells.chunks])
+    return Coded(codes.cast(pa.int32()).fill_null(-1).to_numpy(), cells.chunks[-1].dictionary)
+
+
+def _ascends(cells: pa.ChunkedArray) -> bool:
+    return pc.all(pc.less(cells[:-1], cells[1:]), min_count=0).as_py()
 
 
 def _joined(columns: Sequence[pa.ChunkedArray], kind: pa.DataType) -> pa.ChunkedArray:
