@@ -4,9 +4,11 @@ defaults:
   - _self_
   - intervention: null
   - metric: null
+  - logger: none
 
 run: ???
 samples: null
 seed: null # of the interventions and the sampling
 accelerator: auto
+report: true # whether to write report.html
 trust: [] # classes from outside cfbench that the saved config may use

@@ -5,12 +5,14 @@ defaults:
   - dataset: seasonal_ar
   - intervention: [across_ts, across_ts_scaled, within_ts]
   - metric: [accuracy, width, disagreement, response, causal, bounds]
+  - logger: none
   - experiment: null
 
 name: ${hydra:runtime.choices.model} # the model's name in the results
 seed: 0
 replicas: 2
 samples: 100 # paths for each series, from models that sample
+report: true # whether to write report.html
 
 trainer:
   max_steps: null # by default from the size of the data

@@ -72,7 +72,7 @@ def short_errors(command: str) -> Iterator[None]:
         raise InputError(f"Unknown {group or 'config'} {name!r}. {choices}") from error
     except OverrideParseException as error:
         raise InputError(
-            f"Cannot read {error.override!r}. Write key=value, with a value that holds signs in single quotes."
+            f"Cannot read {error.override!r}. Write key=value, and put quotes around a value with signs."
         ) from error
     except yaml.YAMLError as error:
         raise InputError(f"A config is not valid YAML: {' '.join(str(error).split())}") from error
@@ -87,7 +87,7 @@ def _first_line(error: BaseException | None) -> str:
 def compose_jobs(
     hydra: Hydra, config_name: str, overrides: Sequence[str], sweeping: bool
 ) -> list[DictConfig]:
-    """One config for each combination of the values listed on the command line or in `hydra.sweeper.params`."""
+    """A config for each combination of the values on the command line and in `hydra.sweeper.params`."""
     parser = OverridesParser.create(hydra.config_loader)
     given = parser.parse_overrides(list(overrides))
 

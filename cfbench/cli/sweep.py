@@ -13,6 +13,7 @@ from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
@@ -20,7 +21,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from cfbench.cli import terminal
 from cfbench.cli.compose import Settings, plain, settings_of, short_errors
@@ -38,14 +39,18 @@ def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
     if len({job["out"] for job in settings}) > 1:
         raise InputError("In a sweep, out= is one folder, in which each job gets a folder of its own.")
     root = Path(settings[0]["out"] or fresh_path("sweep")).expanduser()
+    if "${" in str(root.resolve()):
+        raise InputError(
+            "Hydra's launchers cannot work in a folder whose path holds ${. Choose another out=."
+        )
     # Jobs with the same settings have the same folder, so they are one job.
     jobs = {folder_name(command, job): config for job, config in zip(settings, configs, strict=True)}
-    overrides = [list(config.hydra.overrides.task) for config in jobs.values()]
+    overrides = [_as_typed(config.hydra.overrides.task) for config in jobs.values()]
     labels = _labels(overrides)
     with claim_sweep(root):
         with short_errors(command):
             launcher, queued = _launcher(hydra, configs[0], command, root, labels)
-        terminal.say(f"{len(jobs):,} job{'s' * (len(jobs) > 1)}, into {root}")
+        terminal.say(f"A sweep of {len(jobs):,} job{'s' * (len(jobs) > 1)}, in {root}")
         if queued:
             terminal.say(
                 f"They go to the queue, and run on even if this command ends. Logs: {root / '.submitit'}",
@@ -58,8 +63,7 @@ def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
         if settings[0].get("report") and not settings[0].get("study") and None in causes:
             from cfbench.cli import report
 
-            terminal.say("")
-            report.run({"runs": str(root), "out": None})
+            report.run({"runs": str(root), "out": None, "formats": ["pdf"]})
     if failures := [f"  {label}: {cause}" for label, cause in zip(labels, causes, strict=True) if cause]:
         raise RunError("\n".join([f"{len(failures):,} of {len(jobs):,} jobs failed.", *failures]))
 
@@ -74,6 +78,10 @@ def folder_name(command: str, settings: Settings) -> str:
     return slug(*words, settings_hash(settings))
 
 
+def _as_typed(overrides: ListConfig) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(overrides, resolve=False))
+
+
 def _labels(overrides: Sequence[Sequence[str]]) -> list[str]:
     """Each job by the settings that tell it from the others."""
     shared = set.intersection(*map(set, overrides)) if len(overrides) > 1 else set()
@@ -84,10 +92,9 @@ def _launcher(
     hydra: Hydra, config: DictConfig, command: str, root: Path, labels: Sequence[str]
 ) -> tuple[Launcher, bool]:
     """The launcher that the config names, and whether it hands the jobs to a cluster's queue."""
-    overrides = [*config.hydra.overrides.hydra, f"hydra.sweep.dir={literal(str(root.resolve()))}"]
-    master = hydra.compose_config(
-        config.hydra.job.config_name, [*config.hydra.overrides.task, *overrides], RunMode.RUN
-    )
+    overrides = [*_as_typed(config.hydra.overrides.task), *_as_typed(config.hydra.overrides.hydra)]
+    overrides.append(f"hydra.sweep.dir={literal(str(root.resolve()))}")
+    master = hydra.compose_config(config.hydra.job.config_name, overrides, RunMode.RUN)
     kind, at_once, parent = master.hydra.launcher._target_.rpartition(".")[2], 1, None
     if kind == "JoblibLauncher":
         from joblib import effective_n_jobs
@@ -105,7 +112,7 @@ def _launcher(
 
 @dataclass(frozen=True)
 class _Task:
-    """What a launcher calls for each job, in this process or another. It returns why the job failed, if so."""
+    """What a launcher calls for each job, in any process. It returns why the job failed, if it did."""
 
     command: str
     root: Path

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from rich.box import SIMPLE_HEAD
+from rich.cells import cell_len
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
@@ -15,20 +19,29 @@ from rich.text import Text
 
 from cfbench import progress
 
-WIDTH_WHEN_PIPED = 160
+WIDTH_WHEN_PIPED, WIDEST_TEXT, COLUMN_GAP = 160, 110, 3
+Rows = list[list[str]]
 
 
 def _console() -> Console:
     # Without markup, ids and paths that hold brackets stay as they are.
     console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
+    if not (os.isatty(1) or "COLUMNS" in os.environ):
         console.width = WIDTH_WHEN_PIPED
     return console
 
 
 def say(*lines: str, dim: bool = False) -> None:
+    """Each line unbroken, so that a path in it can be copied."""
     for line in lines:
         _console().print(line, style="dim" if dim else None, soft_wrap=True)
+
+
+def paragraphs(*texts: str, dim: bool = False) -> None:
+    """In a terminal, broken between words."""
+    width = min(_console().width, WIDEST_TEXT) if os.isatty(1) else sys.maxsize
+    for text in texts:
+        say(textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False), dim=dim)
 
 
 def heading(text: str) -> None:
@@ -36,22 +49,47 @@ def heading(text: str) -> None:
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Where the table would be too wide, each interval in brackets moves under its value."""
-    cells, console = [list(row) for row in rows], _console()
-    if sum(max(map(len, column)) + 3 for column in zip(header, *cells, strict=True)) > console.width:
-        cells = [[cell.replace(" [", "\n[") for cell in row] for row in cells]
-    table = Table(
-        title=Text(title, "bold"),
-        title_justify="left",
-        box=SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for index, name in enumerate(header):
-        table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*map(Text, row))
-    console.print(table)
+    """A table that is too wide gets its intervals under their values, and then goes on in further blocks."""
+    cells, console = [list(header), *map(list, rows)], _console()
+    if sum(_widths(cells)) - COLUMN_GAP > console.width:
+        head = [textwrap.fill(name, 14, break_long_words=False) for name in header]
+        cells = [head, *([cell.replace(" [", "\n[") for cell in row] for row in cells[1:])]
+    if title:
+        heading(title)
+    for block in _blocks(cells, console.width):
+        table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for index in block:
+            table.add_column(Text(cells[0][index]), justify="right" if index else "left", overflow="fold")
+        for row in cells[1:]:
+            table.add_row(*(_with_faint_interval(row[index]) for index in block))
+        console.line()
+        console.print(table)
+    console.line()
+
+
+def _widths(cells: Rows) -> list[int]:
+    columns = zip(*cells, strict=True)
+    return [
+        max(cell_len(line) for cell in column for line in cell.split("\n")) + COLUMN_GAP for column in columns
+    ]
+
+
+def _blocks(cells: Rows, width: int) -> list[list[int]]:
+    """Columns that fit side by side. Each block repeats the first ones, as many as tell the rows apart."""
+    widths, rows = _widths(cells), cells[1:]
+    keys = next((n for n in range(1, len(widths)) if len({tuple(row[:n]) for row in rows}) == len(rows)), 1)
+    blocks = [list(range(keys))]
+    for column in range(keys, len(widths)):
+        if len(blocks[-1]) > keys and sum(widths[i] for i in [*blocks[-1], column]) - COLUMN_GAP > width:
+            blocks.append(list(range(keys)))
+        blocks[-1].append(column)
+    return blocks
+
+
+def _with_faint_interval(cell: str) -> Text:
+    text = Text(cell)
+    text.highlight_regex(r"\s\[.*\]$", "dim")
+    return text
 
 
 def progress_bars() -> AbstractContextManager[None]:

@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from cfbench import specs
-from cfbench.cli import terminal
-from cfbench.cli.audit_output import protocol_of, show
+from cfbench.cli.audit_output import protocol_of, run_audit
 from cfbench.models.interface import Plan, Training
-from cfbench.runs import job, saved
-from cfbench.runs.folder import claim, fresh_path
+from cfbench.runs import job
 
 
 def run(settings: dict[str, Any]) -> None:
@@ -22,15 +20,4 @@ def run(settings: dict[str, Any]) -> None:
     dataset = specs.build(settings["dataset"]).load(protocol.seed)
     plan = Plan(dataset.horizon, settings["replicas"], protocol.seed, training)
     protocol.check(dataset, plan.replicas)
-    terminal.say(*dataset.notes, dim=True)
-    out = settings["out"] or fresh_path(settings["name"], dataset.name)
-    with claim(out, "audit", settings, saved.fingerprint(dataset.panel)) as folder:
-        if folder.finished:
-            terminal.say("This run is already finished.")
-            results = saved.load_results(folder)
-        else:
-            terminal.say(f"Writing to {folder.path}", dim=True)
-            replicas = job.fit(folder, dataset, model, plan)
-            results = job.audit_and_save(folder, settings["name"], replicas, dataset, protocol)
-            folder.finish()
-    show(results, folder, dataset.notes)
+    run_audit(settings, dataset, protocol, lambda folder, heard: job.fit(folder, dataset, model, plan, heard))

@@ -18,11 +18,23 @@ SHOWN = {
     "causal_rmse_floor": "causal RMSE floor",
     "causal_rmse": "causal RMSE",
 }
+ACCURACY = ("mase", "wql", "rmse", "coverage80")
 
 
 def number(value: float) -> str:
     """Three significant digits, without an exponent for everyday sizes."""
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0"
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:#.3g}".rstrip(".") if value else "0"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def with_deviation(mean: float, deviation: float) -> str:
+    """The deviation has as many decimals as the mean."""
+    shown = number(mean)
+    spread = number(deviation) if "e" in shown else f"{deviation:,.{len(shown.partition('.')[2])}f}"
+    return f"{shown} ± {spread}"
 
 
 def with_interval(value: float, low: float, high: float) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import pickle
 import re
 from functools import partial
 from pathlib import Path
@@ -55,4 +56,12 @@ def write_tensors(folder: Folder, name: str, state: Any) -> None:
 
 
 def read_tensors(folder: Folder, name: str) -> Any:
-    return folder.read(name, partial(torch.load, map_location="cpu", weights_only=True))
+    return folder.read(name, load_tensors)
+
+
+def load_tensors(path: Path, mapped: bool = False) -> Any:
+    """With `mapped`, a tensor is read only when it is used."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
+    except pickle.UnpicklingError as error:  # torch's own message advises loading it unsafely
+        raise ValueError("it holds something other than tensors and plain values") from error

@@ -9,7 +9,7 @@ import re
 import secrets
 import shlex
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from importlib import metadata
@@ -22,7 +22,8 @@ import yaml
 from cfbench.errors import CfbenchError, RunError, some_of
 
 FORMAT_VERSION = 1
-MANIFEST, CONFIG, LOCK, UNFINISHED_SUFFIX = "run.json", "config.yaml", ".lock", ".partial"
+MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
+LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.
 SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
 CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
@@ -56,7 +57,7 @@ class Folder:
         return (self.path / name).is_file()
 
     def read(self, name: str, reader: Callable[[Path], Any]) -> Any:
-        """A file that was cut short can still parse, so those of a finished run are held to their checksums."""
+        """A file that was cut short can still parse, so a finished run's are held to their checksums."""
         path, recorded = self.path / name, self.manifest.get("checksums", {}).get(name)
         try:
             if recorded and recorded != _checksum(path):
@@ -95,6 +96,17 @@ class Folder:
         for suffix in ("", UNFINISHED_SUFFIX):
             (self.path / (name + suffix)).unlink(missing_ok=True)
 
+    def replace_outputs(self, files: Iterable[tuple[str, str | bytes]]) -> None:
+        """Write files by name, and remove those that only the last such call wrote."""
+        earlier, names = self.manifest.get("outputs", []), []
+        for name, content in files:
+            self.write(name, content)
+            names.append(name)
+        for name in (path.relative_to(self.path).as_posix() for path in self.path.glob("*/*")):
+            if name in earlier and name not in names:
+                self.remove(name)
+        self.record(outputs=names)
+
     def record(self, **facts: Any) -> None:
         self.manifest.update(facts)
         self.write(MANIFEST, json.dumps(self.manifest, indent=2, ensure_ascii=False))
@@ -132,7 +144,8 @@ def settings_hash(config: Mapping[str, Any]) -> str:
 
 def slug(*words: object) -> str:
     """A safe folder name, whatever the words hold."""
-    return "-".join(re.sub(r"[^\w=]+", "_", str(word)).strip("_")[:40] for word in words)
+    safe = (re.sub(r"\W+", "_", str(word)).strip("_") or "_" for word in words)
+    return "-".join(word.encode()[:40].decode(errors="ignore") for word in safe)
 
 
 def fresh_path(*words: object) -> Path:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -12,20 +12,26 @@ from cfbench import pool
 from cfbench.auditing.engine import Protocol, audit
 from cfbench.auditing.results import Results
 from cfbench.data.dataset import Dataset
+from cfbench.errors import RunError
 from cfbench.models.interface import Forecaster, Plan, Replica, State
 from cfbench.runs import saved
 from cfbench.runs.files import read_tensors, write_table, write_tensors
 from cfbench.runs.folder import Folder
 
 CHECKPOINT, LOSSES = "checkpoints/training.ckpt", "losses.csv"
+OnLosses = Callable[[Tensor], None]  # hears the curves so far, [steps, replicas]
 
 
 @dataclass(frozen=True)
 class FolderJournal:
     folder: Folder
+    on_losses: OnLosses | None = None
 
     def latest_checkpoint(self) -> State | None:
-        return read_tensors(self.folder, CHECKPOINT) if self.folder.has(CHECKPOINT) else None
+        try:
+            return read_tensors(self.folder, CHECKPOINT) if self.folder.has(CHECKPOINT) else None
+        except RunError as error:
+            raise RunError(f"{error} Delete it to train from the start.") from error
 
     def save_checkpoint(self, checkpoint: State) -> None:
         write_tensors(self.folder, CHECKPOINT, checkpoint)
@@ -35,16 +41,20 @@ class FolderJournal:
         write_table(
             self.folder, LOSSES, curves.reset_index().melt("step", var_name="replica", value_name="loss")
         )
+        if self.on_losses:
+            self.on_losses(losses)
 
 
-def fit(folder: Folder, dataset: Dataset, model: Forecaster, plan: Plan) -> list[Replica]:
+def fit(
+    folder: Folder, dataset: Dataset, model: Forecaster, plan: Plan, on_losses: OnLosses | None = None
+) -> list[Replica]:
     if folder.has(saved.REPLICAS):
         replicas = saved.load_replicas(folder, model, plan.training)
     else:
         with pool.workers():
-            replicas = model.fit(dataset.train, replace(plan, journal=FolderJournal(folder)))
+            replicas = model.fit(dataset.train, replace(plan, journal=FolderJournal(folder, on_losses)))
         saved.save_fit(folder, dataset, replicas)
-    (folder.path / CHECKPOINT).unlink(missing_ok=True)
+    folder.remove(CHECKPOINT)
     folder.record(data_seed=plan.seed, replicas_differ_by=model.replicas_differ_by)
     return replicas
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from cfbench.data.dataset import Dataset
 from cfbench.data.panel import Panel
 from cfbench.errors import RunError
 from cfbench.models.interface import Forecaster, Replica, Training
-from cfbench.runs.files import read_table, read_tensors, write_table, write_tensors
+from cfbench.runs.files import load_tensors, read_table, read_tensors, write_table, write_tensors
 from cfbench.runs.folder import Folder
 
 DATA, REPLICAS = "data.pt", "checkpoints/replicas.pt"
@@ -52,17 +52,19 @@ def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> N
 
 
 def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list[Replica]:
-    return [model.restore(state, training) for state in read_tensors(folder, REPLICAS)]
+    return folder.read(
+        REPLICAS, lambda path: [model.restore(state, training) for state in load_tensors(path)]
+    )
 
 
 def save_results(folder: Folder, results: Results) -> None:
-    for field, name in TABLES.items():
-        write_table(folder, name, getattr(results, field))
+    for table, name in TABLES.items():
+        write_table(folder, name, getattr(results, table))
     folder.record(notes=results.notes)
 
 
 def load_results(folder: Folder) -> Results:
-    tables = {field: read_table(folder, name) for field, name in TABLES.items()}
+    tables = {table: read_table(folder, name) for table, name in TABLES.items()}
     return Results(**tables, notes=tuple(folder.manifest["notes"]))
 
 
@@ -72,7 +74,7 @@ class SavedRun:
 
     folder: Folder
     trust: Collection[Any] = ()
-    training: Training = Training()
+    training: Training = field(default_factory=Training)
 
     @classmethod
     def open(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import logging
 import math
+import signal
+import threading
 import time
 import warnings
 from collections.abc import Iterator
@@ -129,17 +131,22 @@ class _JournalIO(CheckpointIO):
 
 
 class _AfterEachStep(lightning.Callback):
-    def __init__(self, advance: progress.Advance, saves: bool) -> None:
-        self.advance, self.saves, self.saved_at = advance, saves, time.monotonic()
+    def __init__(self, advance: progress.Advance, journal: Journal | None) -> None:
+        self.advance, self.journal, self.saved_at = advance, journal, time.monotonic()
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
         self.advance(trainer.global_step)
+        # Lightning's own handler would end the job with status 0, and before Slurm's launcher can requeue it.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.on_sigterm or signal.SIG_DFL)
 
-    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any, **__: Any) -> None:
         self.advance(1)
-        if self.saves and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
-            trainer.save_checkpoint("journal", weights_only=False)
+        if self.journal and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
             self.saved_at = time.monotonic()
+            trainer.save_checkpoint("journal", weights_only=False)
+            self.journal.record_losses(module.losses[: trainer.global_step].cpu())
 
     def on_exception(self, _trainer: lightning.Trainer, _module: Any, exception: BaseException) -> None:
         # Lightning would turn Ctrl-C into exit status 1 and go on ignoring the key.
@@ -173,7 +180,7 @@ def train(
             devices=1,
             max_steps=schedule.steps,
             barebones=True,
-            callbacks=[_AfterEachStep(advance, saves=checkpoints is not None)],
+            callbacks=[_AfterEachStep(advance, plan.journal)],
             # A job is one process, under Slurm too, where Lightning would otherwise take over.
             plugins=[LightningEnvironment(), *([checkpoints] if checkpoints else [])],
         )

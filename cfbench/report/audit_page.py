@@ -1,0 +1,87 @@
+"""The report of one audit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import pandas as pd
+import yaml
+from matplotlib.figure import Figure
+
+from cfbench.auditing.results import Results
+from cfbench.data.dataset import Dataset
+from cfbench.models.interface import Forecaster
+from cfbench.report import audit_figures as figures
+from cfbench.report import audit_tables, sections
+from cfbench.report.comparison import Comparison, Scores
+from cfbench.report.page import Picture, Report, Section
+from cfbench.report.series import Ranking
+from cfbench.report.summary import counted
+from cfbench.report.verdicts import verdicts
+from cfbench.runs.files import read_table
+from cfbench.runs.folder import Folder
+from cfbench.runs.job import LOSSES
+
+
+def audit_report(
+    results: Results,
+    dataset: Dataset,
+    replicas_differ_by: str = Forecaster.replicas_differ_by,
+    losses: pd.DataFrame | None = None,
+    config: Mapping[str, Any] | None = None,
+) -> Report:
+    model, replicas = results.table["model"].iloc[0], int(results.forecasts["replica"].max()) + 1
+    scores = Scores(dataset.name, model, replicas_differ_by, results.table, results.changes, results.by_step)
+    comparison = Comparison.of([scores])
+    ranking = Ranking.of(results, dataset, comparison.lead)
+    facts = [
+        f"{dataset.panel.series:,} series",
+        f"{counted(dataset.windows, 'test window')} of {counted(dataset.horizon, 'step')}",
+        f"{replicas} replicas, which differ by {replicas_differ_by}" if replicas > 1 else "one replica",
+    ]
+    caption = "Each line is one replica's loss on its training batches."
+    curves = [] if losses is None else [Picture("loss", caption, partial(figures.training_loss, losses))]
+    settings = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True) if config else ""
+    parts = [
+        Section("Summary", blocks=[audit_tables.results(comparison)]),
+        sections.example({"": ranking}),
+        sections.disagreement(comparison, [comparison]),
+        sections.width(comparison),
+        sections.by_step({"": comparison}),
+        sections.worst({"": ranking}),
+        Section("Training", blocks=curves),
+        Section("Notes", points=results.notes),
+        sections.TERMS,
+        sections.every_metric(comparison),
+        Section("Settings", code=settings, folded=True),
+    ]
+    return Report(f"{model} on {dataset.name}", " · ".join(facts), verdicts(comparison), parts)
+
+
+def audit_page(
+    results: Results,
+    dataset: Dataset,
+    replicas_differ_by: str = Forecaster.replicas_differ_by,
+    losses: pd.DataFrame | None = None,
+    config: Mapping[str, Any] | None = None,
+) -> str:
+    """Self-contained HTML. `losses` has the columns step, replica and loss."""
+    return audit_report(results, dataset, replicas_differ_by, losses, config).html()
+
+
+def audit_figures(results: Results, dataset: Dataset) -> dict[str, Callable[[], Figure]]:
+    """What draws each of the page's figures, by name."""
+    return {picture.name: picture.draw for picture in audit_report(results, dataset).pictures}
+
+
+def folder_report(folder: Folder, results: Results, dataset: Dataset) -> Report:
+    losses = read_table(folder, LOSSES) if folder.has(LOSSES) else None
+    return audit_report(results, dataset, folder.manifest["replicas_differ_by"], losses, folder.config())
+
+
+def write_report(folder: Folder, results: Results, dataset: Dataset) -> None:
+    """report.html and tables/, into a run's own folder."""
+    for name, content in folder_report(folder, results, dataset).files():
+        folder.write(name, content)

@@ -1,0 +1,121 @@
+"""Runs side by side, with those that differ only in their seed summed up. One run is the smallest case."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cfbench.auditing.evidence import OBSERVATIONAL
+
+HEADLINE = "disagreement_scaled"
+# Its values come from the series itself, so unlike across_ts it means the same on data of mixed scales.
+PREFERRED_INTERVENTION = "within_ts"
+KEYS = ["dataset", "model", "replicas_differ_by", "condition", "metric"]
+
+
+class Scores(NamedTuple):
+    """One run's small tables. Runs with the same `dataset` and `model` are seeds of one experiment."""
+
+    dataset: str
+    model: str
+    replicas_differ_by: str
+    table: pd.DataFrame
+    changes: pd.DataFrame
+    by_step: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each table has `KEYS`, then runs, value (their mean), deviation, low and high."""
+
+    values: pd.DataFrame  # by dataset, and within one the most accurate model first
+    ratios: pd.DataFrame  # to the observational value
+    steps: pd.DataFrame  # with a step, and without an interval
+
+    @classmethod
+    def of(cls, runs: Sequence[Scores]) -> Comparison:
+        def stacked(field: str) -> pd.DataFrame:
+            parts = [
+                getattr(run, field).assign(**{key: getattr(run, key) for key in KEYS[:3]}) for run in runs
+            ]
+            table = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+            table = table.rename(columns={"ratio": "value"})
+            return table.astype({name: str if name in KEYS else float for name in table if name != "step"})
+
+        values = _with_intervals(stacked("table"))
+        mase = values[(values["metric"] == "mase") & (values["condition"] == OBSERVATIONAL)]
+        accuracy = values.merge(mase, "left", ["dataset", "model"], suffixes=("", "_mase"))
+        order = accuracy.sort_values(["dataset", "value_mase", "model"], kind="stable").index
+        return cls(
+            values.loc[order].reset_index(drop=True),
+            _with_intervals(stacked("changes")),
+            _over_seeds(stacked("by_step"), [*KEYS, "step"]),
+        )
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.values["dataset"].unique())
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.values["model"].unique())
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(self.values["condition"].unique())
+
+    @property
+    def lead(self) -> str:
+        """The condition by which models are ranked and series are picked."""
+        interventions = [name for name in self.conditions if name != OBSERVATIONAL] or [OBSERVATIONAL]
+        return PREFERRED_INTERVENTION if PREFERRED_INTERVENTION in interventions else interventions[0]
+
+    def has(self, metric: str) -> bool:
+        return bool((self.values["metric"] == metric).any())
+
+    def on(self, dataset: str, models: Sequence[str] | None = None) -> Comparison:
+        """One dataset's part, or only that of some of its models."""
+        tables = [table[table["dataset"] == dataset] for table in (self.values, self.ratios, self.steps)]
+        return Comparison(*(t if models is None else t[t["model"].isin(models)] for t in tables))
+
+    def at_step(self, step: int) -> pd.DataFrame:
+        """As `values`, for one step of the horizon alone."""
+        return self.steps[self.steps["step"] == step].drop(columns="step").assign(low=np.nan, high=np.nan)
+
+
+def select(table: pd.DataFrame, metric: str, condition: str | None = None) -> pd.DataFrame:
+    rows = table[table["metric"] == metric]
+    return rows if condition is None else rows[rows["condition"] == condition]
+
+
+def _over_seeds(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    return (
+        table.groupby(keys, sort=False)["value"].agg(runs="size", value="mean", deviation="std").reset_index()
+    )
+
+
+def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """One run keeps its interval. Over several, a t-interval for the seeds joins their mean one, in logs.
+
+    The seeds' alone would have no width for a model without randomness, and leave out the choice of series.
+    """
+    summed, keys = _over_seeds(table, KEYS), [table[key] for key in KEYS]
+    several, from_seeds = summed["runs"] > 1, 0.0
+    if several.any():
+        from scipy.special import stdtrit
+
+        error = summed["deviation"] / summed["value"] / np.sqrt(summed["runs"])
+        from_seeds = stdtrit(summed["runs"] - 1, 0.975) * error
+    for side, sign in (("low", -1), ("high", 1)):
+        with np.errstate(all="ignore"):
+            reach = np.log((table[side] / table["value"]).astype(float)).groupby(keys, sort=False)
+            # An interval needs one from every run.
+            from_series = reach.mean().where(reach.count() == reach.size()).to_numpy()
+            joined = summed["value"] * np.exp(sign * np.hypot(from_series, from_seeds))
+        summed[side] = joined.where(several, table[side].groupby(keys, sort=False).first().to_numpy())
+    summed.loc[~np.isfinite(summed["low"] + summed["high"]), ["low", "high"]] = np.nan
+    return summed

@@ -1,0 +1,146 @@
+"""The audits under a folder, named so that only seeds of one experiment share a name."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from cfbench import progress
+from cfbench.errors import InputError, RunError
+from cfbench.runs import saved
+from cfbench.runs.files import load_tensors, read_table
+from cfbench.runs.folder import CONFIG, MANIFEST, Folder, settings_hash, with_effect
+
+Traits = dict[str, str]
+SMALL_TABLES = ("table", "changes", "by_step")
+# Runs that differ only in these repeat one experiment.
+INCIDENTAL = ("seed", "name", "run", "dataset.path", "dataset.name", "trainer.accelerator")
+
+
+@dataclass(frozen=True)
+class Found:
+    folder: Folder
+    dataset: str
+    model: str
+    seed: int
+    tables: Mapping[str, pd.DataFrame]  # the small ones, by their fields in `Results`
+    task: Hashable  # what was forecast; runs of one task can be ranked
+    data_traits: Traits
+    model_traits: Traits
+
+
+def collect(root: Path) -> tuple[list[Found], list[str]]:
+    """The finished and intact audits, and for each other one the reason why it is left out."""
+    if not root.is_dir():
+        raise InputError(f"{root} is not a folder. Set runs= to a folder that holds runs.")
+    paths, runs, left_out = list(_run_folders(root)), [], []
+    with progress.task("Reading runs", len(paths)) as advance:
+        for path in paths:
+            try:
+                folder = Folder.open(path)
+                if folder.manifest.get("kind") == "audit":
+                    runs.append(_read(folder))
+            except RunError as error:
+                left_out.append(str(error))
+            advance(1)
+    first: dict[tuple[str, str, int], Found] = {}
+    for run in _named_apart(runs):
+        earlier = first.setdefault((run.dataset, run.model, run.seed), run)
+        if earlier is not run:
+            left_out.append(
+                f"{run.folder.path} repeats {earlier.folder.path}, seed included; it counts once."
+            )
+    return [first[key] for key in sorted(first)], left_out
+
+
+def _run_folders(root: Path) -> Iterator[Path]:
+    seen = set()
+    for place, folders, files in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(place)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if MANIFEST in files or saved.TABLES["table"] in files:
+            yield Path(place)
+
+
+def _read(folder: Folder) -> Found:
+    if not folder.finished:
+        raise RunError(f"{folder.path} is unfinished.")
+    config = folder.config()
+    if settings_hash(config) != folder.manifest.get("settings"):
+        raise RunError(f"{folder.path / CONFIG} has changed since the run wrote it.")
+    tables = {field: read_table(folder, saved.TABLES[field]) for field in SMALL_TABLES}
+    if tables["table"].empty:
+        raise RunError(f"{folder.path} measured nothing.")
+    for field in saved.TABLES.keys() - SMALL_TABLES:
+        folder.read(saved.TABLES[field], Path.stat)
+    data = folder.read(saved.DATA, partial(load_tensors, mapped=True))
+
+    seed = folder.manifest.get("data_seed", 0)
+    settings = {key: value for key, value in _flat(with_effect(config)) if key not in INCIDENTAL}
+    if config.get("seed", seed) != seed:  # an evaluation that sampled with another seed than the training's
+        settings["audit seed"] = str(config["seed"])
+    data_traits = {"horizon": str(data["horizon"]), "windows": str(data["windows"])}
+    source = {key: value for key, value in settings.items() if key.startswith("dataset.")}
+    if data["simulated"]:  # each seed has other data
+        task = (*data_traits.values(), *sorted(source.items()))
+    else:
+        # Runs that differ in covariates alone forecast the same values, and are worth ranking.
+        values = hashlib.sha256(
+            data["panel"]["values"].nan_to_num(torch.inf).contiguous().numpy().data
+        ).hexdigest()
+        task = (*data_traits.values(), data["panel"]["clock"]["season"], values)
+        source["data"], settings["data"] = values[:8], str(folder.manifest.get("data"))[:8]
+    model = tables["table"]["model"].fillna("").iloc[0]
+    return Found(folder, data["name"], model, seed, tables, task, data_traits | source, settings)
+
+
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value is not None:
+            text = f"[{','.join(map(str, value))}]" if isinstance(value, list) else str(value)
+            yield f"{prefix}{key}".removesuffix("._target_"), text
+
+
+def _named_apart(runs: Sequence[Found]) -> list[Found]:
+    """Where one name stands for different data or settings, those that differ join the name."""
+    tasks: dict[str, dict[Hashable, Traits]] = {}
+    for run in runs:
+        tasks.setdefault(run.dataset, {}).setdefault(run.task, run.data_traits)
+    names = {
+        name: dict(zip(some, _names(name, list(some.values())), strict=True)) for name, some in tasks.items()
+    }
+    variants: dict[tuple[str, str], list[Found]] = {}
+    for run in runs:
+        variants.setdefault((names[run.dataset][run.task], run.model), []).append(run)
+    return [
+        replace(run, dataset=dataset, model=name)
+        for (dataset, model), some in variants.items()
+        for run, name in zip(some, _names(model, [run.model_traits for run in some]), strict=True)
+    ]
+
+
+def _names(name: str, traits: Sequence[Traits]) -> list[str]:
+    """The name with as few of the traits as tell all different ones apart."""
+    told: list[tuple[str, ...]] = [()] * len(traits)
+    keys = dict.fromkeys(key for own in traits for key in own)
+    for key in sorted(keys, key="data".__eq__):  # a hash says least, so it comes last
+        longer = [
+            (*so_far, f"{key}={own[key]}") if key in own else so_far
+            for so_far, own in zip(told, traits, strict=True)
+        ]
+        if len(set(longer)) > len(set(told)):
+            told = longer
+    return [f"{name} ({', '.join(own)})" if own else name for own in told]

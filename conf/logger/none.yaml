@@ -1,0 +1,2 @@
+# Nothing leaves the machine.
+{}
