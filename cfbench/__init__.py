@@ -8,9 +8,17 @@ from typing import Any
 
 _HOMES = {
     "CfbenchError": "errors",
+    "Change": "auditing.interventions",
+    "ChronosBolt": "models.adapters.chronos_bolt",
+    "Confounded": "data.simulators.confounded",
     "DeepAR": "models.neural.deepar",
+    "Function": "models.adapters.given",
+    "GluonTS": "models.adapters.gluonts_estimator",
     "HorizonNetwork": "models.neural.network",
+    "LinearAR": "data.simulators.ar",
+    "LinearVAR": "data.simulators.var",
     "Neural": "models.neural.forecaster",
+    "NonlinearAR": "data.simulators.nonlinear",
     "SeasonalNaive": "models.naive",
     "Sizes": "models.neural.network",
     "StepNetwork": "models.neural.network",
@@ -18,6 +26,8 @@ _HOMES = {
     "Transformer": "models.neural.transformer",
     "VAR": "models.var",
     "WaveNet": "models.neural.wavenet",
+    "audit": "api.audit",
+    "check_model": "conformance",
 }
 __all__ = ["theory"]
 __all__ += list(_HOMES)

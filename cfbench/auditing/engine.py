@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from cfbench import pool, progress
 from cfbench.auditing.evidence import OBSERVATIONAL, Evidence, Outcome, Scales
@@ -19,6 +20,7 @@ from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
 from cfbench.errors import InputError, ModelError, require_count, some_of
 from cfbench.models.adapters.outside import Outside
+from cfbench.models.adapters.seen import unseen
 from cfbench.models.interface import Forecast, Replica
 from cfbench.randomness import Uniforms
 
@@ -60,12 +62,14 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, protocol: P
         forcing = [name for name, one in interventions.items() if one.forces_target]
         skipped |= dict.fromkeys(forcing, "this model takes no forced future values; var and ssm do")
     conditions = {OBSERVATIONAL: None} | {n: i for n, i in interventions.items() if n not in skipped}
-    notes = [*dataset.notes, *(note for replica in replicas for note in replica.notes)]
+    notes = [*dataset.notes]
     notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
+    counted, seen_note = _counted(replicas, dataset)
     total = len(conditions) * dataset.windows * len(replicas)
     with pool.workers():
         with progress.task("Forecasting", total) as advance:
-            evidence = _gather(replicas, dataset, conditions, protocol, advance)
+            evidence = _gather(replicas, dataset, conditions, protocol, counted, advance)
+        notes += [*seen_note, *(note for replica in replicas for note in replica.notes)]
         return score(model, evidence, list(protocol.metrics.values()), protocol.seed, notes)
 
 
@@ -74,6 +78,7 @@ def _gather(
     dataset: Dataset,
     conditions: Mapping[str, Intervention | None],
     protocol: Protocol,
+    counted: Tensor,
     advance: progress.Advance,
 ) -> dict[str, Evidence]:
     queries = [dataset.query(window) for window in range(dataset.windows)]
@@ -92,7 +97,7 @@ def _gather(
         forecasts = [_across_windows(windows) for windows in zip(*by_window, strict=True)]
         truth = dataset.oracle and _across_windows(list(map(dataset.oracle.truth, queries, edits)))
         plain = evidence[OBSERVATIONAL].forecasts if intervention else forecasts
-        outcome = _outcome(dataset, truth, intervened=intervention is not None)
+        outcome = _outcome(dataset, truth, counted, intervened=intervention is not None)
         evidence[name] = Evidence(
             dataset, scales, replicas, intervention, edits, forecasts, plain, outcome, truth
         )
@@ -113,7 +118,9 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
         if not finite.all():
             names = [query.history.ids[row] for row in (~finite).nonzero()[:, 0].tolist()]
             who = replica.name if isinstance(replica, Outside) else f"Replica {index}"
-            raise ModelError(f"{who} forecast NaN or infinity for the series {some_of(names)}.")
+            has_gaps = isinstance(replica, Outside) and not query.history.observed[~finite].all()
+            hint = " A history holds NaN in its gaps, and before the series starts." * has_gaps
+            raise ModelError(f"{who} forecast NaN or infinity for the series {some_of(names)}.{hint}")
     return forecasts
 
 
@@ -122,9 +129,27 @@ def _across_windows(parts: Sequence[Summary]) -> Summary:
     return type(parts[0])(*fields)
 
 
-def _outcome(dataset: Dataset, truth: Truth | None, intervened: bool) -> Outcome | None:
-    test, shape = dataset.panel.last(dataset.windows * dataset.horizon), (dataset.windows, dataset.horizon)
-    observed = test.observed.unflatten(1, shape)
+def _counted(replicas: Sequence[Replica], dataset: Dataset) -> tuple[Tensor, list[str]]:
+    """The test steps [series, windows, horizon] that are observed and that no replica may have trained on."""
+    test = dataset.panel.last(dataset.windows * dataset.horizon)
+    counted, notes = test.observed, []
+    for replica in replicas:
+        if isinstance(replica, Outside):
+            counted = counted & unseen(test, replica.trained_until)
+    if any(isinstance(replica, Outside) and replica.trained_until is None for replica in replicas):
+        notes.append(
+            "There are no accuracy rows: a model that comes fitted may have seen the test windows. Set "
+            "trained_until to the last date that it saw, or to 'cutoff' if it saw none of them."
+        )
+    elif not counted.equal(test.observed):
+        kept, total = int(counted.sum()), int(test.observed.sum())
+        notes.append(f"Accuracy is scored on the {kept:,} of {total:,} test values after trained_until.")
+    return counted.unflatten(1, (dataset.windows, dataset.horizon)), notes
+
+
+def _outcome(dataset: Dataset, truth: Truth | None, counted: Tensor, intervened: bool) -> Outcome | None:
+    if not counted.any():
+        return None
     if not intervened:
-        return Outcome(test.values.unflatten(1, shape), observed)
-    return None if truth is None else Outcome(truth.outcome, observed)
+        return Outcome(dataset.panel.last(dataset.windows * dataset.horizon).values.view_as(counted), counted)
+    return None if truth is None else Outcome(truth.outcome, counted)

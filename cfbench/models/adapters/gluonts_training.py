@@ -11,7 +11,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from cfbench import progress
 from cfbench.models.adapters.gluonts_fields import Entry
 from cfbench.models.interface import Training
-from cfbench.models.neural.training import _lightning_hushed as lightning_hushed
+from cfbench.models.neural.training import lightning_hushed
 
 
 class _Watcher(lightning.Callback):

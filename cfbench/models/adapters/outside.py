@@ -17,6 +17,7 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.errors import CfbenchError, ModelError, some_of
 from cfbench.models import summaries
+from cfbench.models.adapters.seen import CUTOFF, TrainedUntil
 from cfbench.models.interface import Forecast, Replica
 from cfbench.randomness import Uniforms, key_to_seed
 
@@ -56,6 +57,9 @@ class Outside(Replica):
     get equal answers, and all other calls are independent.
     """
 
+    called_as: str | None = None  # how a function was understood, for its error messages
+    trained_until: TrainedUntil = CUTOFF
+
     def __init__(self, name: str, index: int, covariates: Collection[str] = ()) -> None:
         self.name, self.index, self.covariates = name, index, covariates
 
@@ -70,7 +74,8 @@ class Outside(Replica):
         checksum = 0
         for tensor in (query.history.values, *(c.values for c in shown.values()), *future.values()):
             checksum = zlib.crc32(tensor.nan_to_num().contiguous().numpy().data, checksum)
-        with outside_code(self.name, uniforms.seed, self.index, checksum):
+        name = f"{self.name}, called as {self.called_as}," if self.called_as else self.name
+        with outside_code(name, uniforms.seed, self.index, checksum):
             return self.ask(query, uniforms.samples)
 
 

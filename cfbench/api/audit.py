@@ -1,0 +1,144 @@
+"""`cfbench.audit`: any forecaster, on any data, through the same engine as the command line."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cfbench import pool, specs
+from cfbench.api.audit_result import Audit, LossKeeper
+from cfbench.auditing import engine
+from cfbench.auditing.interventions import Intervention, standard_interventions
+from cfbench.auditing.metrics import Metric, standard_metrics
+from cfbench.data.dataset import Dataset
+from cfbench.data.limits import require_windows
+from cfbench.data.readers import Layout, read_panel
+from cfbench.data.windows import hold_out
+from cfbench.errors import InputError, require_choice, some_of
+from cfbench.models.adapters.given import Given, as_forecaster, name_of
+from cfbench.models.adapters.seen import TrainedUntil, unseen
+from cfbench.models.interface import Plan, Training
+
+
+def audit(
+    forecaster: Any,
+    data: Any,
+    horizon: int | None = None,
+    *,
+    windows: int | None = None,
+    seed: int = 0,
+    replicas: int | None = None,
+    samples: int = 100,
+    trained_until: TrainedUntil = None,
+    interventions: Mapping[str, Intervention] | Sequence[str] | None = None,
+    metrics: Mapping[str, Metric] | Sequence[str] | None = None,
+    training: Training | None = None,
+    name: str | None = None,
+    workers: int | None = None,
+    **layout: Any,
+) -> Audit:
+    """Hold out the last steps of the data, forecast them with and without interventions, and compare.
+
+    Args:
+        forecaster: something to train (a cfbench model, a GluonTS estimator or `fit(data, seed)`), something
+            fitted (a GluonTS predictor, `f(history, horizon)` or `f(history_df, future_df)`), or a list of
+            these, each of which is then one replica.
+        data: a long or wide DataFrame, a Series, a GluonTS dataset, a file's path, or a simulator.
+        horizon, windows: the last `windows` × `horizon` steps are held out. A simulator has its own.
+        replicas: how many to train of a single forecaster; by default 2.
+        samples: paths for each series, from models that can be told how many to draw.
+        trained_until: the last date that the fitted forecasters saw, or "cutoff" if they saw nothing of the
+            held-out steps. Accuracy is scored only after it, and not at all without it.
+        interventions, metrics: objects by name, or the names of some standard ones; by default all those.
+        training: steps, batch size and device, for models that train by gradient steps.
+        name: the model's name in the results.
+        workers: threads; by default one for each CPU.
+        layout: what the data's columns are, such as `known=["price"]`; see `data.readers.Layout`.
+    """
+    has_integer_ids = isinstance(data, pd.DataFrame) and not layout.get("id")
+    has_integer_ids = has_integer_ids and pd.api.types.is_integer_dtype(data.get("unique_id"))
+    model = as_forecaster(forecaster, trained_until, has_integer_ids)
+    if isinstance(model, Given) and (len(model.members) > 1 or model.is_fitted[0]):
+        if replicas not in (None, len(model.members)):
+            raise InputError(
+                f"replicas={replicas} needs a single forecaster that can be trained. Here each of the "
+                f"{len(model.members)} given is one replica."
+            )
+        replicas = len(model.members)
+    protocol = engine.Protocol(
+        _chosen("interventions", interventions, standard_interventions(), Intervention),
+        _chosen("metrics", metrics, standard_metrics(), Metric),
+        samples,
+        seed,
+    )
+    dataset, losses = _dataset(data, horizon, windows, seed, layout), LossKeeper()
+    plan = Plan(dataset.horizon, 2 if replicas is None else replicas, seed, training or Training(), losses)
+    protocol.check(dataset, plan.replicas)
+    unseen(dataset.held_out(0), trained_until)  # refuses a wrong date before any training
+    name = name or name_of(model)
+    with pool.workers(workers):
+        fitted = model.fit(dataset.train, plan)
+        results = engine.audit(name, fitted, dataset, protocol)
+    source = (
+        data
+        if isinstance(data, specs.Described)
+        else {"horizon": dataset.horizon, "windows": dataset.windows, **layout}
+    )
+    config = {
+        "name": name,
+        "model": model,
+        "dataset": source,
+        "intervention": protocol.interventions,
+        "metric": protocol.metrics,
+        "seed": seed,
+        "replicas": len(fitted),
+        "samples": samples,
+        "trainer": vars(plan.training),
+    }
+    return Audit(
+        **vars(results),
+        dataset=dataset,
+        replicas=fitted,
+        replicas_differ_by=model.replicas_differ_by,
+        config=specs.describe(config),
+        losses=losses.curves,
+    )
+
+
+def _dataset(
+    data: Any, horizon: int | None, windows: int | None, seed: int, layout: dict[str, Any]
+) -> Dataset:
+    if unknown := [key for key in layout if key not in {field.name for field in fields(Layout)}]:
+        raise InputError(f"cfbench.audit has no argument {some_of(unknown)}.")
+    if isinstance(data, Dataset) or callable(getattr(data, "load", None)):
+        dataset = data if isinstance(data, Dataset) else data.load(seed)
+        if layout or horizon not in (None, dataset.horizon) or windows not in (None, dataset.windows):
+            raise InputError(
+                f"{type(data).__name__} has its own horizon, windows and columns. Set them there."
+            )
+        return dataset
+    if horizon is None:
+        raise InputError("Give the horizon: how many steps to hold out and forecast, as in horizon=24.")
+    windows = 1 if windows is None else windows
+    require_windows(horizon, windows)
+    panel, notes = read_panel(data, Layout(**layout))
+    name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
+    return hold_out(name, panel, horizon, windows, notes=notes)
+
+
+def _chosen(what: str, given: Any, standard: dict[str, Any], kind: type) -> dict[str, Any]:
+    if given is None:
+        return standard
+    if isinstance(given, Mapping) and all(isinstance(one, kind) for one in given.values()):
+        return {str(name): one for name, one in given.items()}
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{what} must be a list of standard names, or a dict of {kind.__name__}s by name.")
+    for name in names:
+        require_choice(f"A name in {what}", name, standard)
+    return {name: standard[name] for name in names}
