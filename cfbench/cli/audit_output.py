@@ -9,6 +9,7 @@ from typing import Any
 from cfbench import specs
 from cfbench.auditing.engine import Protocol
 from cfbench.auditing.evidence import OBSERVATIONAL
+from cfbench.auditing.findings import findings
 from cfbench.auditing.results import Results
 from cfbench.cli import terminal
 from cfbench.data.dataset import Dataset
@@ -61,9 +62,12 @@ def run_audit(
 def show(results: Results, folder: Folder, already_said: Collection[str] = ()) -> None:
     table = results.table[~results.table["metric"].isin(NOT_PRINTED)]
     if len(table):
-        terminal.heading(f"{table['model'].iloc[0]} on {table['dataset'].iloc[0]}")
+        terminal.heading(f"{table['model'].iloc[0]} on {table['dataset'].iloc[0]}\n")
     accuracy = table["metric"].isin(ACCURACY)
     for rows in (table[accuracy & (table["condition"] == OBSERVATIONAL)], table[~accuracy]):
         if (cells := summary(rows).T).size:
             terminal.show_table("", ["", *cells], cells.itertuples())
     terminal.paragraphs(*(note for note in results.notes if note not in already_said), dim=True)
+    if sentences := findings(results, folder.manifest["replicas_differ_by"]):
+        terminal.heading("Finding")
+        terminal.paragraphs(sentences[0], " ".join(sentences[1:]), "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -53,18 +54,22 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]])
     cells, console = [list(header), *map(list, rows)], _console()
     if sum(_widths(cells)) - COLUMN_GAP > console.width:
         head = [textwrap.fill(name, 14, break_long_words=False) for name in header]
-        cells = [head, *([cell.replace(" [", "\n[") for cell in row] for row in cells[1:])]
+        cells = [head, *([_stacked(cell) for cell in row] for row in cells[1:])]
     if title:
-        heading(title)
+        heading(title + "\n")
     for block in _blocks(cells, console.width):
         table = Table(box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for index in block:
             table.add_column(Text(cells[0][index]), justify="right" if index else "left", overflow="fold")
         for row in cells[1:]:
             table.add_row(*(_with_faint_interval(row[index]) for index in block))
-        console.line()
         console.print(table)
-    console.line()
+        console.line()
+
+
+def _stacked(cell: str) -> str:
+    """A range of positive numbers is narrowest with a dash."""
+    return re.sub(r" \[(\d\S*), (\S+)\]$", r"\n\1–\2", cell).replace(" [", "\n[")
 
 
 def _widths(cells: Rows) -> list[int]:
@@ -88,7 +93,7 @@ def _blocks(cells: Rows, width: int) -> list[list[int]]:
 
 def _with_faint_interval(cell: str) -> Text:
     text = Text(cell)
-    text.highlight_regex(r"\s\[.*\]$", "dim")
+    text.highlight_regex(r"( \[|\n).*$", "dim")
     return text
 
 

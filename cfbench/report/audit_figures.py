@@ -15,14 +15,16 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from cfbench.auditing.evidence import OBSERVATIONAL
+from cfbench.auditing.findings import HEADLINE
 from cfbench.report import style
-from cfbench.report.comparison import HEADLINE, Comparison, select
+from cfbench.report.comparison import Comparison, select
 from cfbench.report.exports import one_line
 from cfbench.report.summary import SHOWN, number
 
 WIDTH = 9.6  # inches, which the page shows at about the size of its own text
 ERROR_BAR, ERROR_COLOUR = "RMSE, observational", "#BBBBBB"
 STEPWISE = (HEADLINE, "response", "width80")
+BY_DOSE = ("response", HEADLINE, "causal_rmse")
 MOST_LOSS_POINTS = 300
 
 
@@ -39,7 +41,9 @@ def ticks(most: int, integer: bool = False) -> MaxNLocator:
 def colours_of(names: Sequence[str]) -> dict[str, str]:
     if len(names) <= len(style.COLOURS):
         return dict(zip(names, style.COLOURS, strict=False))
-    return dict(zip(names, map(to_hex, colormaps["turbo"](np.linspace(0, 1, len(names)))), strict=True))
+    return dict(
+        zip(names, map(to_hex, colormaps[style.SEQUENTIAL](np.linspace(0, 0.95, len(names)))), strict=True)
+    )
 
 
 def _legend(figure: Figure, colours: dict[str, str]) -> None:
@@ -148,6 +152,24 @@ def by_step(comparison: Comparison) -> Figure:
     for model, ax in zip(models, axes[:, 0], strict=True) if len(models) > 1 else ():
         ax.set_ylabel(textwrap.fill(short(model), 24))
     _legend(figure, colours)
+    return figure
+
+
+@style.look()
+def dose_response(sized: pd.DataFrame) -> Figure:
+    """From `doses.curves`: a row for each intervention that has several sizes, and a line for each model."""
+    families, colours = list(sized["family"].unique()), colours_of(list(sized["model"].unique()))
+    metrics = [metric for metric in BY_DOSE if (sized["metric"] == metric).any()]
+    figure, axes = style.panels(len(families), len(metrics), (WIDTH / len(metrics), 2.6))
+    for (family, metric, model), curve in sized.groupby(["family", "metric", "model"], sort=False):
+        ax = axes[families.index(family), metrics.index(metric)]
+        ax.plot(curve["size"].to_numpy(), curve["value"].to_numpy(), "o-", color=colours[model], markersize=3)
+        ax.vlines(curve["size"], curve["low"], curve["high"], color=colours[model], linewidth=0.9)
+        ax.set(title=SHOWN[metric], xlabel=f"size of {short(family, 24)}")
+    for ax in axes.flat:
+        ax.set_ylim(bottom=0)
+    if len(colours) > 1:
+        _legend(figure, colours)
     return figure
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import yaml
 from matplotlib.figure import Figure
 
+from cfbench.auditing.findings import findings
 from cfbench.auditing.results import Results
 from cfbench.data.dataset import Dataset
 from cfbench.models.interface import Forecaster
@@ -19,7 +20,6 @@ from cfbench.report.comparison import Comparison, Scores
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
 from cfbench.report.summary import counted
-from cfbench.report.verdicts import verdicts
 from cfbench.runs.files import read_table
 from cfbench.runs.folder import Folder
 from cfbench.runs.job import LOSSES
@@ -50,6 +50,7 @@ def audit_report(
         sections.disagreement(comparison, [comparison]),
         sections.width(comparison),
         sections.by_step({"": comparison}),
+        sections.doses({"": comparison}),
         sections.worst({"": ranking}),
         Section("Training", blocks=curves),
         Section("Notes", points=results.notes),
@@ -57,7 +58,9 @@ def audit_report(
         sections.every_metric(comparison),
         Section("Settings", code=settings, folded=True),
     ]
-    return Report(f"{model} on {dataset.name}", " · ".join(facts), verdicts(comparison), parts)
+    return Report(
+        f"{model} on {dataset.name}", " · ".join(facts), findings(results, replicas_differ_by), parts
+    )
 
 
 def audit_page(

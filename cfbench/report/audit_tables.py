@@ -7,14 +7,15 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cfbench.auditing.evidence import OBSERVATIONAL
-from cfbench.report.comparison import HEADLINE, Comparison, select
+from cfbench.auditing.findings import HEADLINE
+from cfbench.report.comparison import Comparison, select
 from cfbench.report.exports import Table
 from cfbench.report.summary import SHOWN, with_deviation, with_interval
 
 DISAGREEMENTS = {
-    HEADLINE: "scaled (median over series)",
-    "disagreement_mean": "mean (the paper's Definition 5.1)",
-    "disagreement": "pooled (root of the mean square)",
+    HEADLINE: "scaled median",
+    "disagreement_mean": "mean (Def. 5.1)",
+    "disagreement": "pooled RMS",
 }
 ONE_RUN = "Brackets are 95% bootstrap intervals, for these fitted replicas and these dates only."
 OVER_SEEDS = "Mean ± standard deviation over seeds."

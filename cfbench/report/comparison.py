@@ -11,7 +11,6 @@ import pandas as pd
 
 from cfbench.auditing.evidence import OBSERVATIONAL
 
-HEADLINE = "disagreement_scaled"
 # Its values come from the series itself, so unlike across_ts it means the same on data of mixed scales.
 PREFERRED_INTERVENTION = "within_ts"
 KEYS = ["dataset", "model", "replicas_differ_by", "condition", "metric"]

@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from cfbench.auditing.findings import HEADLINE
 from cfbench.report import audit_figures, audit_tables, sections
-from cfbench.report.comparison import HEADLINE, Comparison, Scores, select
+from cfbench.report.comparison import Comparison, Scores, select
 from cfbench.report.exports import Table
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
@@ -67,6 +68,7 @@ def comparison_report(runs: Sequence[Found], left_out: Sequence[str], place: Pat
         sections.disagreement(comparison, list(parts.values())),
         sections.width(comparison),
         sections.by_step(parts),
+        sections.doses(parts),
         sections.worst(rankings),
         sections.TERMS,
         sections.every_metric(comparison),

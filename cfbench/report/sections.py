@@ -8,8 +8,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from cfbench.auditing.doses import curves
+from cfbench.auditing.findings import HEADLINE
 from cfbench.report import audit_figures, audit_tables
-from cfbench.report.comparison import HEADLINE, Comparison, select
+from cfbench.report.comparison import Comparison, select
 from cfbench.report.exports import Table
 from cfbench.report.page import Picture, Section
 from cfbench.report.series import Ranking
@@ -28,8 +30,11 @@ of units; across_ts_scaled first maps the value to the receiving series' mean an
 Scaled disagreement: for each series, the root mean square difference between two replicas' mean forecasts
 ÷ the series' mean absolute value; then the median over series. 0.05 is 5% of a series' size.
 
-Response: the same, between one replica's forecasts with and without the intervention. A model that ignores
-an intervention disagrees least, so read the two together.
+Mean and pooled disagreement are in the data's units: the mean over series of that root mean square (the
+paper's Definition 5.1), and the root of the mean square over all series (the paper's script).
+
+Response: as scaled disagreement, between one replica's forecasts with and without the intervention. A model
+that ignores an intervention disagrees least, so read the two together.
 
 Dose: the median size of the edit, in the series' standard deviations.
 
@@ -106,6 +111,19 @@ def by_step(parts: Mapping[str, Comparison]) -> Section:
         if any(map(part.has, audit_figures.STEPWISE))
     ]
     return Section("By horizon step", blocks=pictures)
+
+
+def doses(parts: Mapping[str, Comparison]) -> Section:
+    pictures = [
+        Picture(
+            f"dose_response{ending}",
+            f"Each size of intervention on {part.datasets[0]}, with 95% intervals.",
+            partial(audit_figures.dose_response, sized),
+        )
+        for ending, part in parts.items()
+        if len(sized := curves(part.values[part.values["metric"].isin(audit_figures.BY_DOSE)]))
+    ]
+    return Section("Dose and response", blocks=pictures)
 
 
 def every_metric(comparison: Comparison) -> Section:

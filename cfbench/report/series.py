@@ -11,11 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cfbench.auditing.evidence import OBSERVATIONAL
+from cfbench.auditing.findings import HEADLINE
 from cfbench.auditing.results import Results
 from cfbench.data.dataset import Dataset
 from cfbench.report import style
 from cfbench.report.audit_figures import WIDTH, short, ticks
-from cfbench.report.comparison import HEADLINE, select
+from cfbench.report.comparison import select
 from cfbench.report.exports import Table
 from cfbench.report.summary import SHOWN, number
 

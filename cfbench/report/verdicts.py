@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from cfbench.auditing.evidence import OBSERVATIONAL
-from cfbench.report.comparison import HEADLINE, Comparison, select
+from cfbench.auditing.findings import HEADLINE
+from cfbench.report.comparison import Comparison, select
 from cfbench.report.summary import number
 
 MODELS_NAMED = 5

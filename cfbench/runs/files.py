@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
-import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,17 +15,29 @@ import torch
 from cfbench.runs.folder import Folder
 
 # A spreadsheet would run such a cell as a formula. One that starts with the escape is escaped too.
-FORMULA_START = r"^(?=[=+\-@\t\r'])"
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 TEXT_COLUMNS = ("unique_id", "dataset", "model", "condition", "metric", "column")
 
 
 def csv_text(table: pd.DataFrame) -> str:
     """CSV in which text that looks like a formula gets a leading apostrophe."""
-    texts = table.select_dtypes(["object", "category", "string"]).astype(object)
-    escaped = table.assign(**{name: texts[name].replace(FORMULA_START, "'", regex=True) for name in texts})
-    return escaped.to_csv(
-        index=False, header=[re.sub(FORMULA_START, "'", name) for name in table], lineterminator="\n"
-    )
+    escaped = _with_texts(table, _escaped)
+    return escaped.to_csv(index=False, header=[_escaped(str(name)) for name in table], lineterminator="\n")
+
+
+def _escaped(text: str) -> str:
+    return "'" * text.startswith(FORMULA_STARTS) + text
+
+
+def _with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """Each distinct text is changed once, because a long table repeats few."""
+    changed = {}
+    for name in table.select_dtypes(["object", "category", "string"]):
+        cells = {
+            cell: change(cell) if isinstance(cell, str) else cell for cell in table[name].dropna().unique()
+        }
+        changed[name] = table[name].map(cells)
+    return table.assign(**changed)
 
 
 def write_table(folder: Folder, name: str, table: pd.DataFrame) -> None:
@@ -45,7 +57,7 @@ def _read_csv(path: Path) -> pd.DataFrame:
         na_values=[""],
         float_precision="round_trip",
     )
-    return table.assign(**{name: table[name].str.removeprefix("'") for name in table.select_dtypes("object")})
+    return _with_texts(table, lambda text: text.removeprefix("'"))
 
 
 def write_tensors(folder: Folder, name: str, state: Any) -> None:

@@ -133,13 +133,9 @@ class _JournalIO(CheckpointIO):
 class _AfterEachStep(lightning.Callback):
     def __init__(self, advance: progress.Advance, journal: Journal | None) -> None:
         self.advance, self.journal, self.saved_at = advance, journal, time.monotonic()
-        self.on_sigterm = signal.getsignal(signal.SIGTERM)
 
     def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
         self.advance(trainer.global_step)
-        # Lightning's own handler would end the job with status 0, and before Slurm's launcher can requeue it.
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, self.on_sigterm or signal.SIG_DFL)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any, **__: Any) -> None:
         self.advance(1)
@@ -148,6 +144,18 @@ class _AfterEachStep(lightning.Callback):
             trainer.save_checkpoint("journal", weights_only=False)
             self.journal.record_losses(module.losses[: trainer.global_step].cpu())
 
+
+class PlainSignals(lightning.Callback):
+    """Ctrl-C and SIGTERM do during training what they do before and after it."""
+
+    def __init__(self) -> None:
+        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, _trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
+        # Lightning's handler would end the job with status 0, and before Slurm's launcher can requeue it.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.on_sigterm or signal.SIG_DFL)
+
     def on_exception(self, _trainer: lightning.Trainer, _module: Any, exception: BaseException) -> None:
         # Lightning would turn Ctrl-C into exit status 1 and go on ignoring the key.
         if isinstance(exception, KeyboardInterrupt):
@@ -155,7 +163,7 @@ class _AfterEachStep(lightning.Callback):
 
 
 @contextmanager
-def _lightning_hushed() -> Iterator[None]:
+def lightning_hushed() -> Iterator[None]:
     """Its tips and warnings are about settings that users of cfbench do not choose."""
     log = logging.getLogger("lightning.pytorch")
     level = log.level
@@ -174,13 +182,13 @@ def train(
     """The trained models: at their best on the validation windows if there are any, else at the end."""
     replicas = Replicas(models, batches, validation, schedule, plan)
     checkpoints = plan.journal and _JournalIO(plan.journal)
-    with _lightning_hushed(), pool.workers(), progress.task("Training", schedule.steps) as advance:
+    with lightning_hushed(), pool.workers(), progress.task("Training", schedule.steps) as advance:
         trainer = lightning.Trainer(
             accelerator=plan.training.device.type,
             devices=1,
             max_steps=schedule.steps,
             barebones=True,
-            callbacks=[_AfterEachStep(advance, plan.journal)],
+            callbacks=[_AfterEachStep(advance, plan.journal), PlainSignals()],
             # A job is one process, under Slurm too, where Lightning would otherwise take over.
             plugins=[LightningEnvironment(), *([checkpoints] if checkpoints else [])],
         )
