@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from cfbench import pool, specs
 from cfbench.api.audit_result import Audit, LossKeeper
@@ -127,6 +128,7 @@ def _dataset(
     windows = 1 if windows is None else windows
     require_windows(horizon, windows)
     panel, notes = read_panel(data, Layout(**layout))
+    pa.default_memory_pool().release_unused()  # Arrow would hold on to what reading needed
     name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
     return hold_out(name, panel, horizon, windows, notes=notes)
 

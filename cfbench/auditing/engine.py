@@ -12,9 +12,10 @@ from torch import Tensor
 from cfbench import pool, progress
 from cfbench.auditing.evidence import OBSERVATIONAL, Evidence, Outcome, Scales
 from cfbench.auditing.interventions import Intervention, standard_interventions
+from cfbench.auditing.long_tables import LongTables
 from cfbench.auditing.metrics import Metric, standard_metrics
 from cfbench.auditing.results import Results
-from cfbench.auditing.scoring import score
+from cfbench.auditing.scoring import Scorer
 from cfbench.data.dataset import Dataset, Truth
 from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
@@ -62,46 +63,55 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, protocol: P
         forcing = [name for name, one in interventions.items() if one.forces_target]
         skipped |= dict.fromkeys(forcing, "this model takes no forced future values; var and ssm do")
     conditions = {OBSERVATIONAL: None} | {n: i for n, i in interventions.items() if n not in skipped}
-    notes = [*dataset.notes]
-    notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
-    counted, seen_note = _counted(replicas, dataset)
+    counted, unseen_notes = _counted(replicas, dataset)
+    scorer = Scorer(dataset, list(protocol.metrics.values()), protocol.seed)
+    long = LongTables(dataset, list(conditions), len(replicas))
     total = len(conditions) * dataset.windows * len(replicas)
-    with pool.workers():
-        with progress.task("Forecasting", total) as advance:
-            evidence = _gather(replicas, dataset, conditions, protocol, counted, advance)
-        notes += [*seen_note, *(note for replica in replicas for note in replica.notes)]
-        return score(model, evidence, list(protocol.metrics.values()), protocol.seed, notes)
+    with pool.workers(), progress.task("Forecasting", total) as advance:
+        gatherer = _Gatherer(replicas, dataset, protocol, counted, advance)
+        for name, intervention in conditions.items():
+            evidence = gatherer.under(intervention)
+            scorer.add(name, evidence)
+            long.add(name, evidence)
+            del evidence  # before the next condition's forecasts take up memory
+    notes = [*dataset.notes, *(note for replica in replicas for note in replica.notes), *unseen_notes]
+    notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
+    return scorer.results(model, long, notes)
 
 
-def _gather(
-    replicas: Sequence[Replica],
-    dataset: Dataset,
-    conditions: Mapping[str, Intervention | None],
-    protocol: Protocol,
-    counted: Tensor,
-    advance: progress.Advance,
-) -> dict[str, Evidence]:
-    queries = [dataset.query(window) for window in range(dataset.windows)]
-    uniforms = [
-        Uniforms.keyed(protocol.seed, w, dataset.panel.ids, protocol.samples) for w in range(len(queries))
-    ]
-    scales, evidence = Scales.of(dataset), dict[str, Evidence]()
-    for name, intervention in conditions.items():
-        edits = [
-            intervention.edits(q, protocol.seed, w) if intervention else [] for w, q in enumerate(queries)
-        ]
+class _Gatherer:
+    """Each condition's evidence, from the same queries and random numbers. The observational comes first."""
+
+    def __init__(
+        self,
+        replicas: Sequence[Replica],
+        dataset: Dataset,
+        protocol: Protocol,
+        counted: Tensor,
+        advance: progress.Advance,
+    ) -> None:
+        self.replicas, self.dataset, self.seed = replicas, dataset, protocol.seed
+        self.counted, self.advance, self.scales = counted, advance, Scales.of(dataset)
+        windows = range(dataset.windows)
+        self.queries = [dataset.query(window) for window in windows]
+        self.uniforms = [Uniforms.keyed(self.seed, w, dataset.panel.ids, protocol.samples) for w in windows]
+        self.plain: list[Forecast] = []
+
+    def under(self, intervention: Intervention | None) -> Evidence:
+        dataset, queries = self.dataset, self.queries
+        edits = [intervention.edits(q, self.seed, w) if intervention else [] for w, q in enumerate(queries)]
         by_window = []
-        for query, window_edits, numbers in zip(queries, edits, uniforms, strict=True):
-            by_window.append(forecast_all(replicas, query.edited(window_edits), numbers))
-            advance(len(replicas))
+        for query, window_edits, numbers in zip(queries, edits, self.uniforms, strict=True):
+            by_window.append(forecast_all(self.replicas, query.edited(window_edits), numbers))
+            self.advance(len(self.replicas))
         forecasts = [_across_windows(windows) for windows in zip(*by_window, strict=True)]
+        if intervention is None:
+            self.plain = [f._replace(mean=f.centre.contiguous(), quantiles=None) for f in forecasts]
         truth = dataset.oracle and _across_windows(list(map(dataset.oracle.truth, queries, edits)))
-        plain = evidence[OBSERVATIONAL].forecasts if intervention else forecasts
-        outcome = _outcome(dataset, truth, counted, intervened=intervention is not None)
-        evidence[name] = Evidence(
-            dataset, scales, replicas, intervention, edits, forecasts, plain, outcome, truth
+        outcome = _outcome(dataset, truth, self.counted, intervened=intervention is not None)
+        return Evidence(
+            dataset, self.scales, self.replicas, intervention, edits, forecasts, self.plain, outcome, truth
         )
-    return evidence
 
 
 def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) -> list[Forecast]:
@@ -112,9 +122,7 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
         )
     forecasts = [replica.forecast(query, uniforms) for replica in replicas]
     for index, (replica, forecast) in enumerate(zip(replicas, forecasts, strict=True)):
-        finite = torch.stack(
-            [part.isfinite().flatten(1).all(1) for part in forecast if part is not None]
-        ).all(0)
+        finite = torch.stack([p.flatten(1).sum(1) for p in forecast if p is not None]).isfinite().all(0)
         if not finite.all():
             names = [query.history.ids[row] for row in (~finite).nonzero()[:, 0].tolist()]
             who = replica.name if isinstance(replica, Outside) else f"Replica {index}"
@@ -125,7 +133,10 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
 
 
 def _across_windows(parts: Sequence[Summary]) -> Summary:
-    fields: list = [None if f[0] is None else torch.stack(f, 1) for f in zip(*parts, strict=True)]
+    def stacked(field: Sequence[Tensor]) -> Tensor:
+        return field[0][:, None] if len(field) == 1 else torch.stack(field, 1)  # one window needs no copy
+
+    fields: list = [None if field[0] is None else stacked(field) for field in zip(*parts, strict=True)]
     return type(parts[0])(*fields)
 
 

@@ -47,7 +47,7 @@ class Evidence:
     intervention: Intervention | None  # None in the observational condition
     edits: Sequence[Sequence[Edit]]  # for each window
     forecasts: Sequence[Forecast]  # for each replica, over [series, windows, horizon]
-    plain: Sequence[Forecast]  # the same without edits
+    plain: Sequence[Forecast]  # the same without edits; only their centres are kept
     outcome: Outcome | None  # None under an intervention on real data: the observed future is not its truth
     truth: Truth | None  # from a simulator, over [series, windows, horizon]
     notes: list[str] = field(default_factory=list)  # a metric adds what a reader must know

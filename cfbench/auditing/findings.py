@@ -29,6 +29,8 @@ def findings(results: Results, replicas_differ_by: str = "training seed") -> lis
         ]
     elif len(values[HEADLINE]) == 1:
         sentences = ["No intervention was made, so this audit says nothing about what-if questions."]
+    elif not results.table.loc[results.table["metric"] == HEADLINE, ["value", "low"]].min(axis=1).any():
+        sentences = ["The replicas show no disagreement clear of 0, with or without the interventions."]
     elif changes.empty:
         sentences = [_from_agreement(values[HEADLINE])]
     else:
@@ -82,8 +84,6 @@ def _for_kind(change: Any) -> list[str]:
 
 def _from_agreement(headline: pd.Series) -> str:
     """There is no ratio to a disagreement of 0."""
-    if not headline.any():
-        return "The replicas show no disagreement beyond sampling noise, with or without the interventions."
     return (
         f"The replicas agree without an intervention. Under {headline.idxmax()} their forecasts lie "
         f"{_percent(headline.max())} of a typical series' size apart; a change from 0 has no interval."

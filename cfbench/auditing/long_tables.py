@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import torch
 
-from cfbench.auditing.evidence import OBSERVATIONAL, Evidence
+from cfbench.auditing.evidence import Evidence
 from cfbench.data.dataset import Dataset
 from cfbench.models.interface import HIGH, LOW, MEDIAN
 
@@ -26,36 +26,44 @@ def _places(dataset: Dataset, series: np.ndarray, window: np.ndarray | int, step
     )
 
 
-def forecasts(evidence: Mapping[str, Evidence]) -> pd.DataFrame:
-    """What a forecaster does not give is left empty."""
-    dataset, replicas = evidence[OBSERVATIONAL].dataset, len(evidence[OBSERVATIONAL].replicas)
-    cells = np.indices((dataset.panel.series, dataset.windows, dataset.horizon)).reshape(3, -1)
-    places, blocks = _places(dataset, *cells), len(evidence) * replicas
-    summaries = torch.full((1 + len(SAVED_QUANTILES), blocks, len(places)), torch.nan, dtype=torch.float64)
-    for block, forecast in enumerate(forecast for one in evidence.values() for forecast in one.forecasts):
-        if forecast.mean is not None:
-            summaries[0, block] = forecast.mean.flatten()
-        if forecast.quantiles is not None:
-            summaries[1:, block] = forecast.quantiles.flatten(0, 2)[:, list(SAVED_QUANTILES.values())].T
-    condition, replica = (
-        part.repeat(len(places)) for part in np.divmod(np.arange(blocks, dtype=np.int32), replicas)
-    )
-    columns = {
-        **pd.concat([places] * blocks, ignore_index=True),
-        "condition": pd.Categorical.from_codes(condition, pd.Index(list(evidence))),
-        "replica": replica,
-        **dict(zip(["mean", *SAVED_QUANTILES], summaries.flatten(1).numpy(), strict=True)),
-    }
-    return pd.DataFrame(columns, copy=False)
+class LongTables:
+    """Filled one condition at a time, so that no condition's whole forecasts need be kept."""
 
+    def __init__(self, dataset: Dataset, conditions: Sequence[str], replicas: int) -> None:
+        self.dataset, self.conditions, self.replicas = dataset, conditions, replicas
+        self.cells = (dataset.panel.series, dataset.windows, dataset.horizon)
+        shape = (1 + len(SAVED_QUANTILES), len(conditions), replicas, *self.cells)
+        self.summaries = torch.empty(shape, dtype=torch.float64)
+        self.edited: list[pd.DataFrame] = []
 
-def edits(evidence: Mapping[str, Evidence]) -> pd.DataFrame:
-    parts = [
-        _places(one.dataset, edit.series.numpy(), window, edit.step.numpy()).assign(
-            condition=condition, column=edit.column or "", value=edit.value.numpy()
+    def add(self, condition: str, evidence: Evidence) -> None:
+        """What a forecaster does not give is left empty."""
+        for replica, forecast in enumerate(evidence.forecasts):
+            block = self.summaries[:, self.conditions.index(condition), replica]
+            block[0] = torch.nan if forecast.mean is None else forecast.mean
+            for row, level in enumerate(SAVED_QUANTILES.values(), 1):
+                block[row] = torch.nan if forecast.quantiles is None else forecast.quantiles[..., level]
+        self.edited += [
+            _places(self.dataset, edit.series.numpy(), window, edit.step.numpy()).assign(
+                condition=condition, column=edit.column or "", value=edit.value.numpy()
+            )
+            for window, window_edits in enumerate(evidence.edits)
+            for edit in window_edits
+        ]
+
+    def forecasts(self) -> pd.DataFrame:
+        places = _places(self.dataset, *np.indices(self.cells).reshape(3, -1))
+        blocks = np.arange(len(self.conditions) * self.replicas, dtype=np.int32)
+        condition, replica = (part.repeat(len(places)) for part in np.divmod(blocks, self.replicas))
+        columns = {
+            **pd.concat([places] * len(blocks), ignore_index=True),
+            "condition": pd.Categorical.from_codes(condition, pd.Index(self.conditions)),
+            "replica": replica,
+            **dict(zip(["mean", *SAVED_QUANTILES], self.summaries.flatten(1).numpy(), strict=True)),
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def edits(self) -> pd.DataFrame:
+        return (
+            pd.concat(self.edited, ignore_index=True) if self.edited else pd.DataFrame(columns=EDIT_COLUMNS)
         )
-        for condition, one in evidence.items()
-        for window, window_edits in enumerate(one.edits)
-        for edit in window_edits
-    ]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=EDIT_COLUMNS)

@@ -60,8 +60,8 @@ class Terms:
 
     def _score(self, values: Tensor, weights: Tensor) -> Tensor:
         ratio = (values / weights).where(weights > 0, torch.nan)
-        # With sampling noise subtracted, a mean square can fall below 0.
-        return ratio.clamp(min=0).sqrt() if self.root else ratio
+        # Less its sampling noise, a mean square can fall below 0. Raising each to 0 would bias their mean.
+        return ratio.abs().sqrt().copysign(ratio) if self.root else ratio
 
     def _combine(
         self, values: Tensor, weights: Tensor, series_counts: Tensor | None, window_counts: Tensor | None
@@ -79,11 +79,12 @@ class Terms:
             return torch.einsum("...ci,ci->...c", items, counts)
 
         if self.over == "pooled":
-            return self._score(total(values), total(weights)).mean(0)
-        scores = self._score(values, weights)
-        if self.over == "mean":
-            return (total(scores.nan_to_num(0.0)) / total((weights > 0).double())).mean(0)
-        return torch.stack([_median(score, counts) for score in scores]).mean(0)
+            scores = self._score(total(values), total(weights))
+        elif self.over == "mean":
+            scores = total(self._score(values, weights).nan_to_num(0.0)) / total((weights > 0).double())
+        else:
+            scores = torch.stack([_median(score, counts) for score in self._score(values, weights)])
+        return (scores.clamp(min=0) if self.root else scores).mean(0)
 
 
 def _median(scores: Tensor, counts: Tensor) -> Tensor:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import torch
 from torch import Tensor
 
 from cfbench.auditing.evidence import Evidence
 from cfbench.auditing.terms import Terms
+from cfbench.models.adapters.outside import NOISE_BATCHES
 from cfbench.models.interface import Forecast
 from cfbench.specs import Described
 
@@ -28,9 +29,21 @@ def centres(forecasts: Sequence[Forecast]) -> Tensor:
     return torch.stack([forecast.centre for forecast in forecasts])
 
 
-def sampling_noise(forecasts: Sequence[Forecast]) -> Tensor | float:
-    """The replicas' average variance of a sample mean, from those that could not share random numbers."""
-    return sum((f.mean_variance for f in forecasts if f.mean_variance is not None), 0.0) / len(forecasts)
+def without_noise(square: Callable[..., Tensor], *groups: Sequence[Forecast]) -> Tensor:
+    """A quadratic form of each group's centres, less what sampling adds to it on average.
+
+    An outside forecaster's noise is paired batch by batch, so whatever two calls share is not subtracted.
+    """
+    total = square(*map(centres, groups))
+    if all(noise is None for group in groups for _, _, noise in group):
+        return total
+    zero = torch.zeros_like(groups[0][0].centre)
+    for batch in range(NOISE_BATCHES):
+        deviations = (
+            [zero if n is None else n[..., batch].double() for _, _, n in group] for group in groups
+        )
+        total -= square(*map(torch.stack, deviations))
+    return total
 
 
 def scaled_median(squares: Tensor, evidence: Evidence) -> Terms:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import torch
+from torch import Tensor
 
 from cfbench.auditing.evidence import Evidence
-from cfbench.auditing.metrics.base import Metric, centres, sampling_noise, scaled_median
+from cfbench.auditing.metrics.base import Metric, scaled_median, without_noise
 from cfbench.auditing.terms import Terms
 
 
@@ -16,11 +17,7 @@ class Disagreement(Metric):
         replicas = len(evidence.forecasts)
         if replicas < 2:
             return {}
-        means = centres(evidence.forecasts)
-        offsets = means - means[0]  # so that equal forecasts give exactly 0
-        variance = (offsets - offsets.mean(0)).square().sum(0) / (replicas - 1) - sampling_noise(
-            evidence.forecasts
-        )
+        variance = without_noise(_sample_variance, evidence.forecasts)
         # The mean square difference over all pairs is twice the sample variance.
         squares, ones = 2 * variance, torch.ones(1)
         return {
@@ -29,3 +26,8 @@ class Disagreement(Metric):
             "disagreement": Terms(squares[None], ones, root=True),
             "causal_rmse_floor": Terms(variance[None] * (replicas - 1) / replicas, ones, root=True),
         }
+
+
+def _sample_variance(means: Tensor) -> Tensor:
+    offsets = means - means[0]  # so that equal forecasts give exactly 0
+    return offsets.sub_(offsets.mean(0)).square_().sum(0) / (len(means) - 1)

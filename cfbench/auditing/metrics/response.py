@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cfbench.auditing.evidence import Evidence
-from cfbench.auditing.metrics.base import Metric, centres, sampling_noise, scaled_median
+from cfbench.auditing.metrics.base import Metric, centres, scaled_median, without_noise
 from cfbench.auditing.terms import Terms
 from cfbench.data import masked
 
@@ -15,8 +15,7 @@ class Response(Metric):
     def measure(self, evidence: Evidence) -> dict[str, Terms]:
         if evidence.intervention is None:
             return {}
-        squares = (centres(evidence.forecasts) - centres(evidence.plain)).square().mean(0)
-        squares = squares - sampling_noise(evidence.forecasts) - sampling_noise(evidence.plain)
+        squares = without_noise(lambda a, b: (a - b).square_().mean(0), evidence.forecasts, evidence.plain)
         sizes, cells = torch.stack([_edit_sizes(evidence, w) for w in range(evidence.dataset.windows)], -1)
         return {
             "response": scaled_median(squares, evidence),

@@ -82,8 +82,8 @@ def _rows(answer: pd.DataFrame, future: pd.DataFrame, name: str) -> np.ndarray:
         first = int((counts != expected).argmax())
         series, date = future[KEYS].iloc[first]
         raise ModelError(
-            f"{name} returned {counts[first]} rows, not {expected}, for the series {series!r} at {date}. Return "
-            "each row of future_df once, or once for each value of a column `sample`."
+            f"{name} returned {counts[first]} rows, not {expected}, for the series {series!r} at {date}. "
+            "Return each row of future_df once, or once for each value of a column `sample`."
         )
     sample = pd.factorize(answer["sample"], sort=True)[0] if "sample" in answer else np.zeros_like(place)
     return np.lexsort((sample, place))[(place < 0).sum() :].reshape(len(future), expected)

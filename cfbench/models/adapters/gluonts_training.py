@@ -11,7 +11,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from cfbench import progress
 from cfbench.models.adapters.gluonts_fields import Entry
 from cfbench.models.interface import Training
-from cfbench.models.neural.training import lightning_hushed
+from cfbench.models.neural.training import PlainSignals, lightning_hushed
 
 
 class _Watcher(lightning.Callback):
@@ -25,8 +25,6 @@ class _Watcher(lightning.Callback):
 
     def on_exception(self, _trainer: Any, _module: Any, exception: BaseException) -> None:
         self.error = exception
-        if isinstance(exception, KeyboardInterrupt):  # Lightning would turn it into exit status 1
-            raise exception
 
 
 def train(estimator: Any, dataset: list[Entry], training: Training, label: str) -> tuple[Any, list[float]]:
@@ -52,7 +50,7 @@ def train(estimator: Any, dataset: list[Entry], training: Training, label: str) 
             "enable_model_summary": False,
             "plugins": [LightningEnvironment()],
             **given,
-            "callbacks": [*given.get("callbacks", []), watcher],
+            "callbacks": [*given.get("callbacks", []), watcher, PlainSignals()],
         }
         predictor = estimator.train(dataset)
     if watcher.error:  # GluonTS carries on from its last checkpoint, with a half-trained model

@@ -18,10 +18,11 @@ from cfbench.data.edits import Query
 from cfbench.errors import CfbenchError, ModelError, some_of
 from cfbench.models import summaries
 from cfbench.models.adapters.seen import CUTOFF, TrainedUntil
-from cfbench.models.interface import Forecast, Replica
+from cfbench.models.interface import LEVELS, Forecast, Replica
 from cfbench.randomness import Uniforms, key_to_seed
 
-SAMPLES_PER_CHUNK = 500_000
+SAMPLES_PER_CHUNK = 250_000
+NOISE_BATCHES = 8
 
 
 @contextmanager
@@ -84,13 +85,29 @@ def unused_note(name: str, covariates: Collection[str], remedy: str = "") -> tup
 
 
 def summarised(samples: np.ndarray) -> Forecast:
-    """From [series, samples, horizon]. One sample is a point forecast."""
+    """From [series, samples, horizon]. One sample is a point forecast.
+
+    The third field is the mean's noise [series, horizon, NOISE_BATCHES]: how far each batch of samples lies
+    from the mean, scaled so that the squares sum to an estimate of the mean's variance. The same holds for
+    a difference of two forecasts, whether or not they shared their random numbers.
+    """
     series, count, horizon = samples.shape
+    if count == 1:
+        return Forecast(torch.from_numpy(np.array(samples[:, 0], np.float64)), None)
+    # Dealt out in turn, so that a fixed grid of quantiles, or mirrored halves, show next to no noise.
+    member = (torch.arange(count)[:, None] % NOISE_BATCHES == torch.arange(NOISE_BATCHES)).double()
+    sizes, batches = member.sum(0), min(count, NOISE_BATCHES)
+    to_noise = (member / sizes.clamp(min=1) - 1 / count) * (sizes / count / (batches - 1)).sqrt()
+    mean = torch.empty(series, horizon, dtype=torch.float64)
+    quantiles = mean.new_empty(series, horizon, len(LEVELS))
+    noise = torch.empty(series, horizon, NOISE_BATCHES)
 
-    def summarise(rows: slice) -> Forecast:
-        paths = torch.from_numpy(np.array(samples[rows].swapaxes(1, 2), np.float64, order="C"))
-        if count == 1:
-            return Forecast(paths[..., 0], None)
-        return Forecast(paths.mean(-1), summaries.sample_quantiles(paths), paths.var(-1) / count)
+    def summarise(rows: slice) -> None:
+        kind = np.float32 if samples.dtype == np.float32 else np.float64
+        paths = torch.from_numpy(np.array(samples[rows].swapaxes(1, 2), kind, order="C"))
+        quantiles[rows] = summaries.sample_quantiles(paths)
+        paths = paths.double()
+        mean[rows], noise[rows] = paths.mean(-1), paths @ to_noise
 
-    return summaries.joined(pool.run(summarise, pool.chunks(series, SAMPLES_PER_CHUNK // (count * horizon))))
+    pool.run(summarise, pool.chunks(series, SAMPLES_PER_CHUNK // (count * horizon)))
+    return Forecast(mean, quantiles, noise)
