@@ -74,8 +74,10 @@ def short_errors(command: str) -> Iterator[None]:
         raise InputError(
             f"Cannot read {error.override!r}. Write key=value, and put quotes around a value with signs."
         ) from error
-    except yaml.YAMLError as error:
-        raise InputError(f"A config is not valid YAML: {' '.join(str(error).split())}") from error
+    except yaml.MarkedYAMLError as error:
+        raise InputError(
+            f"A config is not valid YAML: {error.problem} {str(error.problem_mark).strip()}"
+        ) from error
     except (HydraException, OmegaConfBaseException) as error:
         raise InputError(f"{_first_line(error) or _first_line(error.__cause__)}. {advice}") from error
 

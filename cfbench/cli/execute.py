@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,16 +16,32 @@ from typing import Any
 from cfbench import specs
 from cfbench.cli import terminal
 
+ALLOCATIONS_PER_COLLECTION = 100_000
+
 
 def execute(command: str, settings: dict[str, Any], jobs_at_once: int = 1) -> None:
     """`jobs_at_once` is the number of jobs that share this machine's CPUs and its terminal."""
-    from cfbench import pool
+    with _collecting_rarely():
+        from cfbench import pool
 
-    _find_own_code(settings)
-    if settings["workers"] is None:
-        settings = {**settings, "workers": cpu_share(pool.available_cpus(), jobs_at_once)}
-    with pool.workers(settings["workers"]), terminal.progress_bars() if jobs_at_once == 1 else nullcontext():
-        import_module(f"cfbench.cli.{command}").run(settings)
+        _find_own_code(settings)
+        if settings["workers"] is None:
+            settings = {**settings, "workers": cpu_share(pool.available_cpus(), jobs_at_once)}
+        bars = terminal.progress_bars() if jobs_at_once == 1 else nullcontext()
+        with pool.workers(settings["workers"]), bars:
+            import_module(f"cfbench.cli.{command}").run(settings)
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Searching torch's and Lightning's objects for garbage, on import and on exit, takes over a second."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def cpu_share(cpus: int, jobs_at_once: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import signal
@@ -139,6 +140,7 @@ class _Task:
                     traceback.print_exc()
                 terminal.say(f"Failed: {cause}")
         print(held.getvalue(), end="", flush=True)
+        gc.collect(1)  # a Trainer is part of a cycle, and holds the job's data
         return cause
 
 

@@ -17,6 +17,7 @@ from cfbench.models.interface import Forecaster
 from cfbench.report import audit_figures as figures
 from cfbench.report import audit_tables, sections
 from cfbench.report.comparison import Comparison, Scores
+from cfbench.report.effect_figures import effects_section
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
 from cfbench.report.summary import counted
@@ -46,6 +47,7 @@ def audit_report(
     settings = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True) if config else ""
     parts = [
         Section("Summary", blocks=[audit_tables.results(comparison)]),
+        effects_section({"": comparison}),
         sections.example({"": ranking}),
         sections.disagreement(comparison, [comparison]),
         sections.width(comparison),

@@ -98,23 +98,27 @@ def _over_seeds(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def _with_intervals(table: pd.DataFrame) -> pd.DataFrame:
-    """One run keeps its interval. Over several, a t-interval for the seeds joins their mean one, in logs.
+    """One run keeps its interval. Over several, a t-interval for the seeds joins their mean one.
 
     The seeds' alone would have no width for a model without randomness, and leave out the choice of series.
+    Where every run's interval is above 0, the two are joined in logs, so that the result is too.
     """
     summed, keys = _over_seeds(table, KEYS), [table[key] for key in KEYS]
-    several, from_seeds = summed["runs"] > 1, 0.0
+
+    def mean_of_all(column: pd.Series) -> np.ndarray:
+        groups = column.groupby(keys, sort=False)
+        return groups.mean().where(groups.count() == groups.size()).to_numpy()
+
+    value, several, from_seeds = summed["value"], summed["runs"] > 1, 0.0
     if several.any():
         from scipy.special import stdtrit
 
-        error = summed["deviation"] / summed["value"] / np.sqrt(summed["runs"])
-        from_seeds = stdtrit(summed["runs"] - 1, 0.975) * error
+        from_seeds = stdtrit(summed["runs"] - 1, 0.975) * summed["deviation"] / np.sqrt(summed["runs"])
+    in_logs = mean_of_all(table["low"] > 0) == 1
     for side, sign in (("low", -1), ("high", 1)):
+        plain = value + sign * np.hypot(mean_of_all(table[side] - table["value"]), from_seeds)
         with np.errstate(all="ignore"):
-            reach = np.log((table[side] / table["value"]).astype(float)).groupby(keys, sort=False)
-            # An interval needs one from every run.
-            from_series = reach.mean().where(reach.count() == reach.size()).to_numpy()
-            joined = summed["value"] * np.exp(sign * np.hypot(from_series, from_seeds))
-        summed[side] = joined.where(several, table[side].groupby(keys, sort=False).first().to_numpy())
-    summed.loc[~np.isfinite(summed["low"] + summed["high"]), ["low", "high"]] = np.nan
+            reach = np.hypot(mean_of_all(np.log(table[side] / table["value"])), from_seeds / value)
+            joined = np.where(in_logs, value * np.exp(sign * reach), plain)
+        summed[side] = np.where(several, joined, mean_of_all(table[side]))
     return summed

@@ -11,6 +11,7 @@ from pathlib import Path
 from cfbench.auditing.findings import HEADLINE
 from cfbench.report import audit_figures, audit_tables, sections
 from cfbench.report.comparison import Comparison, Scores, select
+from cfbench.report.effect_figures import effects_section
 from cfbench.report.exports import Table
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
@@ -64,6 +65,7 @@ def comparison_report(runs: Sequence[Found], left_out: Sequence[str], place: Pat
     }
     page = [
         Section("Leaderboard", "" if all_drawn else f"{limit} Tables hold them all.", board),
+        effects_section(parts),
         sections.example(rankings),
         sections.disagreement(comparison, list(parts.values())),
         sections.width(comparison),

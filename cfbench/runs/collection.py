@@ -17,7 +17,7 @@ from cfbench import progress
 from cfbench.errors import InputError, RunError
 from cfbench.runs import saved
 from cfbench.runs.files import load_tensors, read_table
-from cfbench.runs.folder import CONFIG, MANIFEST, Folder, settings_hash, with_effect
+from cfbench.runs.folder import MANIFEST, Folder, with_effect
 
 Traits = dict[str, str]
 SMALL_TABLES = ("table", "changes", "by_step")
@@ -77,8 +77,6 @@ def _read(folder: Folder) -> Found:
     if not folder.finished:
         raise RunError(f"{folder.path} is unfinished.")
     config = folder.config()
-    if settings_hash(config) != folder.manifest.get("settings"):
-        raise RunError(f"{folder.path / CONFIG} has changed since the run wrote it.")
     tables = {field: read_table(folder, saved.TABLES[field]) for field in SMALL_TABLES}
     if tables["table"].empty:
         raise RunError(f"{folder.path} measured nothing.")

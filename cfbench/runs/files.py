@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import pickle
 from collections.abc import Callable
@@ -21,8 +22,10 @@ TEXT_COLUMNS = ("unique_id", "dataset", "model", "condition", "metric", "column"
 
 def csv_text(table: pd.DataFrame) -> str:
     """CSV in which text that looks like a formula gets a leading apostrophe."""
-    escaped = _with_texts(table, _escaped)
-    return escaped.to_csv(index=False, header=[_escaped(str(name)) for name in table], lineterminator="\n")
+    header = [_escaped(str(name)) for name in table]
+    write = partial(_with_texts(table, _escaped).to_csv, index=False, header=header, lineterminator="\n")
+    # Left to itself, the writer does not quote a carriage return, which readers take for the end of a row.
+    return write(quoting=csv.QUOTE_NONNUMERIC) if "\r" in (text := write()) else text
 
 
 def _escaped(text: str) -> str:

@@ -27,6 +27,7 @@ LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.
 SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
 CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
+CHANGED = "it has changed since the run wrote it"
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
 
 
@@ -51,7 +52,13 @@ class Folder:
         return bool(self.manifest.get("finished"))
 
     def config(self) -> dict[str, Any]:
-        return self.read(CONFIG, lambda path: dict(yaml.safe_load(path.read_bytes())))
+        def unchanged(path: Path) -> dict[str, Any]:
+            config = yaml.safe_load(path.read_bytes())
+            if not isinstance(config, dict) or settings_hash(config) != self.manifest["settings"]:
+                raise ValueError(CHANGED)
+            return config
+
+        return self.read(CONFIG, unchanged)
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
@@ -61,7 +68,7 @@ class Folder:
         path, recorded = self.path / name, self.manifest.get("checksums", {}).get(name)
         try:
             if recorded and recorded != _checksum(path):
-                raise ValueError("it has changed since the run wrote it")
+                raise ValueError(CHANGED)
             return reader(path)
         except CfbenchError:
             raise

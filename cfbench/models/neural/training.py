@@ -149,17 +149,22 @@ class PlainSignals(lightning.Callback):
     """Ctrl-C and SIGTERM do during training what they do before and after it."""
 
     def __init__(self) -> None:
-        self.on_sigterm = signal.getsignal(signal.SIGTERM)
+        self.handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def on_train_start(self, _trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
-        # Lightning's handler would end the job with status 0, and before Slurm's launcher can requeue it.
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, self.on_sigterm or signal.SIG_DFL)
+        # Lightning's SIGTERM would end the job with status 0, and before Slurm's launcher can requeue it.
+        self._restore_handlers()
 
     def on_exception(self, _trainer: lightning.Trainer, _module: Any, exception: BaseException) -> None:
         # Lightning would turn Ctrl-C into exit status 1 and go on ignoring the key.
         if isinstance(exception, KeyboardInterrupt):
+            self._restore_handlers()
             raise exception
+
+    def _restore_handlers(self) -> None:
+        for number, handler in self.handlers.items():
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(number, handler)
 
 
 @contextmanager

@@ -1,0 +1,28 @@
+"""`signal_at.py SIGNAL STAGE ARGUMENTS...`: cfbench train, with a signal in the midst of a stage."""
+
+import os
+import signal
+import sys
+from unittest.mock import patch
+
+from cfbench.cli.main import main
+from cfbench.models.neural import forecaster, training
+
+name, stage, *arguments = sys.argv[1:]
+# What is called, and whether this call is the moment.
+owner, function, due = {
+    "training": (training.Schedule, "rate_at", lambda schedule, step: step == 7),
+    "sampling": (forecaster, "sample_levels", lambda *_: True),
+    "writing": (os, "replace", lambda source, target: str(target).endswith("forecasts.parquet")),
+}[stage]
+original, pending = getattr(owner, function), [getattr(signal, name)]
+
+
+def signalling(*given):
+    if pending and due(*given):
+        os.kill(os.getpid(), pending.pop())
+    return original(*given)
+
+
+with patch.object(owner, function, signalling), patch.object(training, "CHECKPOINT_SECONDS", 0):
+    sys.exit(main(["train", *arguments]))

@@ -1,0 +1,93 @@
+"""With the real client, offline."""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from cfbench.models.neural import training
+from tests.cli.commands import CFBENCH, in_subprocess, train
+
+LOGGED = ["logger=wandb", "logger.mode=offline", "trainer.max_steps=6", "intervention=[within_ts]"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def offline(tmp_path_factory):
+    home = str(tmp_path_factory.mktemp("wandb"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WANDB_MODE", "offline")
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
+        for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
+            patch.setenv(name, home)
+        yield
+        import wandb
+
+        wandb.teardown()
+
+
+def records(run):
+    """The run's log as W&B's own tool reads it, by kind."""
+    printed = in_subprocess(Path(CFBENCH).with_name("wandb"), "leet", "inspect", "--json", run).stdout
+    by_kind = {}
+    for record in map(json.loads, printed.splitlines()):
+        by_kind.setdefault(record["type"], []).append(record[record["type"]])
+    return by_kind
+
+
+def logged_losses(log):
+    rows = [row["item"] for row in log["history"] if "loss/replica_0" in row["item"]]
+    return [(row["step"], row["loss/replica_0"]) for row in rows]
+
+
+def test_each_job_of_a_sweep_is_one_run_of_a_group(tmp_path):
+    sweep = ["-m", "model=deepar,seasonal_naive", *LOGGED, f"out={tmp_path / 'trial'}"]
+    assert train(*sweep) == train(*sweep) == 0
+    deepar, naive = sorted(tmp_path.glob("trial/*/wandb/offline-run-*"))
+    log, job = records(deepar), deepar.parents[1]
+    run, other = log["run"][0], records(naive)["run"][0]
+    assert run["run_group"] == other["run_group"] == "trial" and run["run_id"] != other["run_id"]
+    assert run["config"]["update"]["trainer"]["max_steps"] == 6 and log["exit"][0]["exit_code"] == 0
+
+    losses = pd.read_csv(job / "losses.csv").query("replica == 0")
+    assert logged_losses(log) == [(row.step, pytest.approx(row.loss)) for row in losses.itertuples()]
+    results = pd.read_csv(job / "results.csv")
+    [table] = (json.loads(path.read_text()) for path in deepar.glob("files/media/table/*.json"))
+    assert table["columns"] == list(results)
+    assert [row[4] for row in table["data"]] == pytest.approx(list(results["value"]))
+    summary = {key: value for change in log["summary"] for key, value in change["update"].items()}
+    assert summary["rmse/observational"] == pytest.approx(results["value"][0])
+    figures = {path.name.rsplit("_", 2)[0] for path in deepar.glob("files/media/images/figures/*.png")}
+    assert figures == {"example", "disagreement", "by_step", "worst_series", "loss"}
+    # No code, console, package list or facts about the machine.
+    assert [path.name for path in (deepar / "files").iterdir()] == ["media"]
+    assert not {"stats", "environment", "output_raw"} & log.keys()
+
+
+def test_losses_are_sent_during_training_and_a_resumed_job_keeps_its_run(tmp_path, monkeypatch):
+    rate_at = training.Schedule.rate_at
+
+    def stopping(schedule, step):
+        if step == 3:
+            raise KeyboardInterrupt
+        return rate_at(schedule, step)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(training.Schedule, "rate_at", stopping)
+        assert train(*LOGGED, f"out={tmp_path}") == 130
+    [stopped] = map(records, tmp_path.glob("wandb/offline-run-*"))
+    assert len(logged_losses(stopped)) == 3 and stopped["exit"][0]["exit_code"] == 1
+    assert train(*LOGGED, f"out={tmp_path}") == 0
+    resumed = records(max(tmp_path.glob("wandb/offline-run-*")))
+    assert resumed["run"][0]["run_id"] == stopped["run"][0]["run_id"]
+    assert [step for step, _ in logged_losses(resumed)] == [1, 2, 3, 4, 5, 6]
+
+
+def test_it_is_off_by_default_and_its_absence_is_told_before_training(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    assert train("model=seasonal_naive", f"out={tmp_path / 'plain'}") == 0
+    assert train(*LOGGED, f"out={tmp_path / 'logged'}") == 1
+    assert "pip install wandb" in capsys.readouterr().err
+    assert not (tmp_path / "logged/losses.csv").exists()
