@@ -15,6 +15,7 @@ from cfbench.errors import InputError
 from cfbench.models.interface import State
 
 MAX_CATEGORIES = 128  # rarer ones are treated as unseen
+SAMPLE_VALUES = 200_000  # that the choice between a column and its logarithm rests on
 
 
 class Coded(NamedTuple):
@@ -25,47 +26,46 @@ class Coded(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnCode:
-    """Numbers are standardised; categories become indicators, all 0 for one unseen in training."""
+    """Every feature averages 0 in training, and is 0 for a value that is missing or an unseen category."""
 
     name: str
     role: Role
     centre: float = 0.0
     spread: float = 1.0  # infinite where the column never varied, so that it stays without effect
     smallest: float = 0.0  # above 0: the column is taken in logs, as suits a price
-    categories: tuple[str, ...] | None = None
+    categories: tuple[str, ...] | None = None  # commonest first; each of the others has an indicator
+    shares: tuple[float, ...] = ()  # of those others
 
     @classmethod
-    def learn(cls, name: str, covariate: Covariate) -> ColumnCode:
+    def learn(cls, name: str, train: Panel, one_slope: bool) -> ColumnCode:
+        covariate = train.covariates[name]
         seen = covariate.values[~covariate.values.isnan()]
         if not len(seen):
             raise InputError(f"The covariate {name!r} has no value before the test windows.")
         if covariate.categories is not None:
-            counts = seen.long().bincount()
-            common = counts.argsort(descending=True, stable=True)[
-                : min(MAX_CATEGORIES, int((counts > 0).sum()))
-            ]
-            return cls(
-                name, covariate.role, categories=tuple(covariate.categories[i] for i in common.tolist())
-            )
-        smallest = max(float(seen.min()), 0.0)
+            counts, codes = seen.long().bincount().sort(descending=True, stable=True)
+            counts = counts[counts > 0][:MAX_CATEGORIES].double()
+            categories = tuple(covariate.categories[code] for code in codes[: len(counts)].tolist())
+            shares = tuple((counts / counts.sum())[1:].tolist())
+            return cls(name, covariate.role, categories=categories, shares=shares)
+        smallest = float(seen.min())
+        if smallest <= 0 or not (covariate.role == "static" or _logs_fit_better(covariate, train, one_slope)):
+            smallest = 0.0
         centre, spread = masked.moments(_logged(seen, smallest), torch.ones_like(seen, dtype=torch.bool))
         return cls(name, covariate.role, float(centre), float(spread) or torch.inf, smallest)
 
     @property
     def width(self) -> int:
-        return 1 if self.categories is None else len(self.categories)
+        return 1 if self.categories is None else len(self.shares)
 
-    def apply(self, values: Tensor, categories: tuple[str, ...] | None) -> Tensor:
-        """[series, time] to [series, time, width]. A gap holds the latest value, or else the average."""
-        values = masked.carried_forward(values.nan_to_num(0.0), ~values.isnan())
+    def apply(self, values: Tensor, categories: tuple[str, ...] | None, dtype: torch.dtype) -> Tensor:
+        """[series, time] to [series, time, width]. A gap holds the latest value."""
+        values = masked.carried_forward(values, ~values.isnan())[..., None]
         if self.categories is None:
-            return (
-                ((_logged(values, self.smallest) - self.centre) / self.spread)
-                .nan_to_num(0.0)[..., None]
-                .float()
-            )
+            return ((_logged(values, self.smallest) - self.centre) / self.spread).nan_to_num(0.0).to(dtype)
         code_of = {category: code for code, category in enumerate(categories or ())}
-        return (values[..., None] == torch.tensor([code_of.get(c, -1) for c in self.categories])).float()
+        matches = values == torch.tensor([code_of.get(category, -1) for category in self.categories])
+        return matches[..., 1:].to(dtype).sub_(torch.tensor(self.shares)).mul_(matches.any(-1, keepdim=True))
 
 
 def _logged(values: Tensor, smallest: float) -> Tensor:
@@ -76,28 +76,59 @@ def _logged(values: Tensor, smallest: float) -> Tensor:
     return values.clamp(min=knee).log() + (values - knee).clamp(max=0) / knee
 
 
+def _logs_fit_better(covariate: Covariate, train: Panel, one_slope: bool) -> bool:
+    """Whether a line through the logarithm explains more of the target, with one slope or one a series."""
+    sample = slice(None, None, -(-train.values.numel() // SAMPLE_VALUES))
+    values = covariate.values[sample]
+    both = train.observed[sample] & ~values.isnan()
+    lines = torch.stack([train.values[sample], values, values.log()]).nan_to_num(0.0)
+    centre, deviation = masked.moments(lines, both)
+    lines = (lines - centre[..., None]) * both * (deviation > 0)[..., None]
+    products = (lines[1:] * lines[0]).sum(-1) / deviation[0].where(deviation[0] > 0, 1.0)  # [2, series]
+    squares = lines[1:].square().sum(-1)
+    if one_slope:
+        products, squares = products.sum(-1, keepdim=True), squares.sum(-1, keepdim=True)
+    plain, logged = (products.square() / squares).nansum(-1)
+    return bool(logged > plain)
+
+
 @dataclass(frozen=True)
 class Coding:
     columns: tuple[ColumnCode, ...] = ()
 
     @classmethod
-    def learn(cls, train: Panel, roles: tuple[Role, ...] = ("known", "past", "static")) -> Coding:
-        covariates = train.covariates.items()
-        return cls(tuple(ColumnCode.learn(name, c) for name, c in covariates if c.role in roles))
+    def learn(
+        cls, train: Panel, roles: tuple[Role, ...] = ("known", "past", "static"), one_slope: bool = True
+    ) -> Coding:
+        """`train` holds the target as the model sees it. `one_slope`: whether all series share weights."""
+        names = [name for name, covariate in train.covariates.items() if covariate.role in roles]
+        return cls(tuple(ColumnCode.learn(name, train, one_slope) for name in names))
 
     def width(self, role: Role) -> int:
         return sum(column.width for column in self.columns if column.role == role)
 
-    def apply(self, query: Query) -> Coded:
+    def apply(self, query: Query, dtype: torch.dtype = torch.float32) -> Coded:
         history = query.history
         lengths = {"known": history.length + query.horizon, "past": history.length, "static": 1}
-        parts = {role: [torch.empty(history.series, length, 0)] for role, length in lengths.items()}
+        parts = {role: [torch.empty(history.series, n, 0, dtype=dtype)] for role, n in lengths.items()}
         for column in self.columns:
             covariate = history.covariates[column.name]
             values = query.timeline(column.name) if column.role == "known" else covariate.values
-            parts[column.role].append(column.apply(values, covariate.categories))
+            parts[column.role].append(column.apply(values, covariate.categories, dtype))
         known, past, static = (torch.cat(part, -1) for part in parts.values())
         return Coded(known, past, static[:, 0])
+
+    def notes(self) -> tuple[str, ...]:
+        """On what a model cannot learn from these columns."""
+        constant = [c for c in self.columns if c.spread == torch.inf or not c.width]
+        crowded = [c for c in self.columns if len(c.categories or ()) == MAX_CATEGORIES]
+        return (
+            *(f"{c.name!r} never varies in training, so the model does not respond to it." for c in constant),
+            *(
+                f"Only the {MAX_CATEGORIES} commonest categories of {c.name!r} are told apart."
+                for c in crowded
+            ),
+        )
 
     def state(self) -> list[State]:
         return [dict(vars(column)) for column in self.columns]

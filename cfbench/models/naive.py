@@ -7,6 +7,7 @@ import torch
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
+from cfbench.errors import some_of
 from cfbench.models import summaries
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.randomness import Uniforms
@@ -18,15 +19,16 @@ class SeasonalNaive(Forecaster):
     replicas_differ_by = "nothing"
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
-        return [NaiveReplica(summaries.never_negative(train))]
+        notes = [f"Seasonal naive does not use covariates, so it ignores {some_of(list(train.covariates))}."]
+        return [NaiveReplica(summaries.never_negative(train), tuple(notes if train.covariates else ()))]
 
     def restore(self, state: State, training: Training) -> Replica:
         return NaiveReplica(**state)
 
 
 class NaiveReplica(Replica):
-    def __init__(self, non_negative: bool) -> None:
-        self.non_negative = non_negative
+    def __init__(self, non_negative: bool, notes: tuple[str, ...] = ()) -> None:
+        self.non_negative, self.notes = non_negative, notes
 
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         history, steps = query.history, torch.arange(query.horizon)
@@ -39,4 +41,4 @@ class NaiveReplica(Replica):
         return forecast.not_below_zero() if self.non_negative else forecast
 
     def state(self) -> State:
-        return {"non_negative": self.non_negative}
+        return {"non_negative": self.non_negative, "notes": self.notes}

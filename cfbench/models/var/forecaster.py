@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -10,16 +12,18 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number
 from cfbench.models import summaries
-from cfbench.models.covariates import Coding
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.seasons import usable_season
-from cfbench.models.var.groups import Grouped, Scaling, members_of
-from cfbench.models.var.regression import MAX_ROWS, Regression
+from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
+from cfbench.models.var.levers import Levers
+from cfbench.models.var.regression import Regression
 from cfbench.models.var.selection import Choice, Options, choose
 from cfbench.randomness import Uniforms, stream
 from cfbench.theory.linear_system import System
 
 VALUES_PER_CHUNK = 2_000_000
+
+Fit = tuple[System, Tensor]  # with the covariates' same-step effects [groups, members, features]
 
 
 class VAR(Forecaster):
@@ -53,34 +57,54 @@ class VAR(Forecaster):
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         self._require_fittable(train)
-        coding, season = Coding.learn(train, ("known", "past")), usable_season(train)
-        choice = choose(train, plan.horizon, coding, self.options)
+        choice, season = choose(train, plan.horizon, self.options), usable_season(train)
         members, scaling = members_of(train, choice.group_size), Scaling.learn(train, choice.log)
+        levers = Levers.learn(train, choice.log)
+        features = levers.usual.shape[1]
 
-        def fit_groups(groups: slice) -> list[System]:
-            data = Grouped.of(Query(train, 0), members[groups], scaling, coding, season)
-            regression = Regression(data, choice.form)
+        def bootstrap(key: int, groups: int, steps: int) -> Sequence[Tensor | None]:
+            """Each replica's weights [groups, steps]. Unlike resampling, they keep the lags intact."""
             if plan.replicas == 1:
-                return [regression.fit(choice.penalty, plan.horizon)]
-            # Weights on blocks of rows keep the lags intact, which resampling the series would not.
-            block = torch.arange(regression.rows.shape[-1]) // season
-            draws = torch.empty(plan.replicas, len(data.values), int(block[-1]) + 1, dtype=torch.float64)
-            draws.exponential_(generator=stream(plan.seed, "bootstrap", groups.start))
-            return [regression.fit(choice.penalty, plan.horizon, weights[:, block]) for weights in draws]
+                return [None]
+            block = torch.arange(steps) // season
+            draws = torch.empty(plan.replicas, groups, int(block[-1]) + 1, dtype=torch.float64)
+            return list(draws.exponential_(generator=stream(plan.seed, "bootstrap", key))[..., block])
 
-        regressors = len(choice.form.lags) + members.shape[1] * choice.form.order + 2 * len(coding.columns)
-        per_group = members.shape[1] * (min(train.length, MAX_ROWS) * regressors + train.length)
+        def fit_groups(groups: slice) -> list[Fit]:
+            data = Grouped.of(Query(train, 0), members[groups], scaling, levers, season)
+            if not features:
+                regression, none = (
+                    Regression(data, choice.form),
+                    data.effects(scaling, members[groups], season),
+                )
+                draws = bootstrap(groups.start, len(data.values), regression.rows.shape[-1])
+                return [(regression.fit(choice.penalty, plan.horizon, weights), none) for weights in draws]
+            # Series often share their promotions and their luck, so all get the same weights:
+            # independent ones would make an effect summed over series look far surer than it is.
+            fits = []
+            for weights in bootstrap(0, 1, train.length):
+                effects = data.effects(scaling, members[groups], season, weights)
+                regression = Regression(data.without(effects, season)[0], choice.form)
+                latest = None if weights is None else weights[:, -regression.rows.shape[-1] :]
+                fits.append((regression.fit(choice.penalty, plan.horizon, latest), effects))
+            return fits
+
+        regressors = len(choice.form.lags) + members.shape[1] * choice.form.order + 3 * features
+        per_group = members.shape[1] * (
+            min(train.length, MAX_ROWS) * regressors + train.length * (1 + features)
+        )
         parts = pool.run(fit_groups, pool.chunks(len(members), VALUES_PER_CHUNK // per_group))
         shared = {
             "members": members,
             "scaling": tuple(scaling),
-            "coding": coding.state(),
+            "levers": levers.state(),
             "season": season,
             "difference": choice.form.difference,
+            "linger": choice.form.linger,
             "non_negative": summaries.never_negative(train),
-            "notes": _notes(train, choice),
+            "notes": _notes(train, choice) + levers.coding.notes(),
         }
-        return [VARReplica({**shared, "system": _joined(systems)}) for systems in zip(*parts, strict=True)]
+        return [VARReplica({**shared, **_joined(fits)}) for fits in zip(*parts, strict=True)]
 
     def restore(self, state: State, training: Training) -> Replica:
         return VARReplica(state)
@@ -96,8 +120,10 @@ class VAR(Forecaster):
             raise InputError("model.log needs values above 0, and the data has others.")
 
 
-def _joined(systems: tuple[System, ...]) -> tuple[Tensor, ...]:
-    return systems[0].lags, *(torch.cat(field) for field in list(zip(*systems, strict=True))[1:])
+def _joined(fits: Sequence[Fit]) -> State:
+    systems, effects = zip(*fits, strict=True)
+    fields = (torch.cat(field) for field in list(zip(*systems, strict=True))[1:])
+    return {"system": (systems[0].lags, *fields), "effects": torch.cat(effects)}
 
 
 def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
@@ -108,8 +134,15 @@ def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
         f"VAR: order {form.order} and {len(form.lags) - form.order} seasonal lags, on {modelled}"
         f"{' of logs' if choice.log else ''}, for {grouping}; penalty {choice.penalty:g}."
     ]
-    if any(covariate.role == "static" for covariate in train.covariates.values()):
-        notes.append("VAR does not use static covariates: each series has its own intercept instead.")
+    roles = {covariate.role for covariate in train.covariates.values()}
+    if roles - {"static"}:
+        notes.append(f"In the VAR, a covariate acts on its own step if known, and on {form.linger} more.")
+    if "static" in roles:
+        notes.append(
+            "The VAR uses static covariates only to tell which series respond alike to the known ones."
+            if "known" in roles
+            else "The VAR does not use static covariates here: each series has its own intercept instead."
+        )
     return tuple(notes)
 
 
@@ -121,11 +154,12 @@ class VARReplica(Replica):
         self._state, self.notes = state, state["notes"]
         self.members: Tensor = state["members"]  # [groups, members] rows of the panel; -1 pads
         self.system, self.scaling = System(*state["system"]), Scaling(*state["scaling"])
-        self.coding = Coding.restore(state["coding"])
+        self.levers = Levers.restore(state["levers"])
 
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         size = self.members.shape[1]
-        per_group = size * (query.history.length + size * (self.system.reach + query.horizon))
+        values = query.history.length * (1 + self.levers.usual.shape[1])
+        per_group = size * (values + size * (self.system.reach + query.horizon))
         chunks = pool.chunks(len(self.members), VALUES_PER_CHUNK // per_group)
         moments = torch.cat(pool.run(lambda groups: self._moments(query, groups), chunks), 1).flatten(1, 2)
         mean, variance = moments[:, self.members.flatten().argsort()[-query.history.series :]]
@@ -139,16 +173,18 @@ class VARReplica(Replica):
     def _moments(self, query: Query, groups: slice) -> Tensor:
         """Scaled mean and variance [2, groups, members, horizon]."""
         members, system = self.members[groups], self.system.select(groups)
-        data = Grouped.of(query, members, self.scaling, self.coding, self._state["season"])
+        season, difference, linger = (self._state[key] for key in ("season", "difference", "linger"))
+        data = Grouped.of(query, members, self.scaling, self.levers, season)
+        data, explained = data.without(self._state["effects"][groups], season)
+        explained = explained[..., query.history.length :]
         origin = torch.tensor([query.history.length])
-        drive = system.drive(data.covariates_from(origin, query.horizon, self._state["difference"]))
+        drive = system.drive(data.covariates_from(origin, query.horizon, difference, linger))
         forced = None
         if query.forced is not None:
-            forced = self.scaling.apply(query.forced[members], members).mT.where(
-                (members >= 0)[:, None], torch.nan
-            )
+            forced = self.scaling.apply(query.forced[members], members) - explained
+            forced = forced.mT.where((members >= 0)[:, None], torch.nan)
         mean, variance = system.forecast(data.starts(origin, system.reach), drive, forced)
-        return torch.stack([mean[..., 0], variance]).mT
+        return torch.stack([mean[..., 0] + explained.mT, variance]).mT
 
     def state(self) -> State:
         return self._state

@@ -1,4 +1,4 @@
-"""Ridge regression of each series on its own lags, its group's short lags and its covariates."""
+"""Ridge regression of each series on its own lags, its group's short lags and its covariates' lags."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from cfbench.models.var.groups import Grouped
+from cfbench.models.var.groups import MAX_ROWS, Grouped
 from cfbench.theory.linear_system import System
 
-MAX_ROWS = 4000  # the latest ones; more cost time and add little
 PENALTY_RAISES = 6
 
 
@@ -19,14 +18,25 @@ class Form(NamedTuple):
     difference: int  # the lag of the differences that are modelled; 0 for levels
     order: int  # lags 1 to `order` count, of every series in the group
     seasonal: tuple[int, ...]  # further lags, of the series itself
+    linger: int = 1  # lags 1 to `linger` of the covariates count
 
     @property
     def lags(self) -> list[int]:
         return sorted({*range(1, self.order + 1), *self.seasonal})
 
 
+def _ridge(moments: Tensor, share: Tensor, count: Tensor, towards: Tensor | None = None) -> Tensor:
+    gram, products = moments[..., :-1, :-1], moments[..., :-1, -1:]
+    ridge = share[..., None] * gram.diagonal(dim1=-2, dim2=-1) + 1e-10 * (1 + count[..., None])
+    products = products if towards is None else products + (ridge * towards)[..., None]
+    return torch.cholesky_solve(products, torch.linalg.cholesky(gram + ridge.diag_embed()))[..., 0]
+
+
 class Regression:
-    """The rows are built once; each fit only weights and solves them."""
+    """The rows are built once; each fit only weights and solves them.
+
+    The penalty pulls towards 0 or, where there are covariates, towards one fit to all the series.
+    """
 
     def __init__(self, data: Grouped, form: Form) -> None:
         self.form, values = form, data.values
@@ -39,10 +49,12 @@ class Regression:
         # Row i lists the members other than i.
         self.others = (torch.arange(members)[:, None] + torch.arange(1, members)) % members
         cross = own[:, :, : form.order].nan_to_num(0.0)[:, self.others].flatten(2, 3)
-        covariates = data.covariates_from(torch.tensor([first]), length - first, form.difference)[:, :, 0].mT
+        lagged = data.covariates_from(torch.tensor([first]), length - first, form.difference, form.linger)
+        covariates = lagged[:, :, 0].mT
         target = values[:, :, None, first:]
         self.usable = data.observed[..., first:] & ~(own.sum(2) + target[:, :, 0]).isnan()
         self.sizes = [own.shape[2], cross.shape[2], covariates.shape[2], 1]
+        self.pools = bool(covariates.shape[2] or data.now.shape[-1])
         columns = [own, cross, covariates, torch.ones_like(target), target]
         # [groups, members, regressors + target, rows]
         self.rows = torch.cat(columns, 2).masked_fill_(~self.usable[:, :, None], 0.0)
@@ -56,11 +68,20 @@ class Regression:
 
     def solve(self, moments: Tensor, penalty: Tensor | float) -> Tensor:
         """Coefficients [groups, members, regressors]. The penalty is a share of each regressor's own size."""
-        gram, products = moments[..., :-1, :-1], moments[..., :-1, -1:]
-        # Whatever suits the panel, a series with hardly more rows than regressors needs a heavy penalty.
-        share = penalty + (gram.shape[-1] / self.count.clamp(min=1)) ** 4
-        ridge = share[..., None] * gram.diagonal(dim1=-2, dim2=-1) + 1e-10 * (1 + self.count[..., None])
-        return torch.cholesky_solve(products, torch.linalg.cholesky(gram + ridge.diag_embed()))[..., 0]
+        shares = self._shares(penalty)
+        if not self.pools:
+            return _ridge(moments, shares, self.count)
+        own, cross = self.sizes[:2]
+        alike = torch.ones(moments.shape[-1], dtype=torch.float64).index_fill_(
+            0, torch.arange(own, own + cross), 0
+        )
+        summed, fitted = moments.sum((0, 1)) * alike * alike[:, None], (self.count > 0).sum().clamp(min=1)
+        common = _ridge(summed, shares.min() / fitted, self.count.sum())
+        return _ridge(moments, shares, self.count, common)
+
+    def _shares(self, penalty: Tensor | float) -> Tensor:
+        """Whatever suits the panel, a series with hardly more rows than regressors needs a heavy penalty."""
+        return penalty + (sum(self.sizes) / self.count.clamp(min=1)) ** 4
 
     def system(self, coefficients: Tensor) -> System:
         """The fit as a system in levels, with unit shocks."""
@@ -80,7 +101,7 @@ class Regression:
         return System(distinct, merged.transpose(1, 2).contiguous(), intercept[..., 0], levers, identity)
 
     def fit(self, penalty: float, horizon: int, row_weights: Tensor | None = None) -> System:
-        """Slightly unstable fits are normal. A group that would explode within the horizon is penalised more."""
+        """Slightly unstable fits are normal. One that would explode within the horizon is penalised more."""
         moments = self.moments(row_weights)
         penalties = torch.full((len(moments), 1), penalty, dtype=torch.float64)
         for _ in range(PENALTY_RAISES):
@@ -91,12 +112,14 @@ class Regression:
             if not explodes.any():
                 break
             penalties[explodes] = (10 * penalties[explodes]).clamp(min=1e-3)
-        return system._replace(shocks=self._shocks(coefficients))
+        return system._replace(shocks=self._shocks(coefficients, penalties))
 
-    def _shocks(self, coefficients: Tensor) -> Tensor:
+    def _shocks(self, coefficients: Tensor, penalties: Tensor) -> Tensor:
         residuals = (pad(-coefficients, (0, 1), value=1.0)[:, :, None] @ self.rows)[:, :, 0]
         products = residuals @ residuals.mT
-        squares, regressors = products.diagonal(dim1=1, dim2=2), coefficients.shape[-1]
+        squares = products.diagonal(dim1=1, dim2=2)
+        # Coefficients that are held close to the common fit cost a series little.
+        regressors = coefficients.shape[-1] / (1 + self._shares(penalties) * self.pools)
         # The final prediction error: it allows for the error in the coefficients too.
         variance = squares / self.count * (self.count + regressors) / (self.count - regressors)
         variance = variance.where(self.count > regressors + 2, self.spare_variance)

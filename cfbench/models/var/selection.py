@@ -13,13 +13,19 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.models.covariates import Coding
+from cfbench.models import logarithms
 from cfbench.models.seasons import usable_lags, usable_season
-from cfbench.models.var.groups import Grouped, Scaling, members_of
-from cfbench.models.var.regression import MAX_ROWS, Form, Regression
+from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
+from cfbench.models.var.levers import Levers
+from cfbench.models.var.regression import Form, Regression
 
 ORDERS = (1, 2, 3, 5, 8)
 PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+# With covariates the penalty pulls series together, so a heavy one and a long memory can serve.
+POOLED_ORDERS = (1, 2, 4, 8, 16)
+POOLED_PENALTIES = (1e-6, 1e-2, 0.3, 3.0, 100.0)
+POOLED_SERIES = 50  # from which one fit to them all makes lags so cheap that more win a tie
+LINGERS = (0, 1, 3)
 VALIDATION_SHARE = 0.2
 MAX_WINDOWS = 64
 SAMPLE_VALUES = 200_000  # series × rows that the candidates are compared on
@@ -45,30 +51,30 @@ class Options(NamedTuple):
     log: bool | None
 
 
-def choose(train: Panel, horizon: int, coding: Coding, options: Options) -> Choice:
-    """One form for the whole panel, a step at a time: the seasonal part, the order, then the groups."""
-    season = usable_season(train)
+def choose(train: Panel, horizon: int, options: Options) -> Choice:
+    """One form for the whole panel, in turn: the seasonal part, the order and groups, the covariates."""
+    season, length = usable_season(train), train.typical_length()
+    roles = {covariate.role for covariate in train.covariates.values()} - {"static"}
     differences = sorted({0, 1, season}) if options.difference is None else [options.difference]
-    orders = [p for p in ORDERS if p == 1 or 6 * p <= train.typical_length()]
+    orders = [p for p in (POOLED_ORDERS if roles else ORDERS) if p == 1 or 6 * p <= length]
     orders = orders if options.order is None else [options.order]
-    # Logs are tried only beside covariates, whose effects tend to multiply; otherwise the model stays linear.
-    try_logs = bool(coding.columns) and bool((train.values > 0)[train.observed].all())
-    logs = [False, True][: 1 + try_logs] if options.log is None else [options.log]
+    logs = [False, True][: 1 + logarithms.worth_trying(train)] if options.log is None else [options.log]
     aligned = members_of(train, options.group_size).shape[1]
     sizes = sorted({1, aligned}) if options.cross is None else [aligned if options.cross else 1]
-    validation = Validation(
-        train, horizon, coding, aligned, PENALTIES if options.penalty is None else [options.penalty]
-    )
+    penalties = [options.penalty] if options.penalty else POOLED_PENALTIES if roles else PENALTIES
+    validation = Validation(train, horizon, aligned, penalties)
 
     first_order = orders[min(1, len(orders) - 1)]
     forms = product(_seasonal_lags(train, season), differences, logs)
     best = validation.best([Choice(Form(d, first_order, lags), 0.0, sizes[0], log) for lags, d, log in forms])
-    return validation.best(
-        [
-            best._replace(form=best.form._replace(order=p), group_size=size)
-            for size, p in product(sizes, orders)
-        ]
-    )
+    orders = orders[::-1] if roles and train.series >= POOLED_SERIES else orders
+    # A group with more lags than its rows can fit would win as a heavier penalty in disguise.
+    shapes = [(n, p) for n, p in product(sizes, orders) if not roles or n == sizes[0] or 6 * n * p <= length]
+    best = validation.best([best._replace(form=best.form._replace(order=p), group_size=n) for n, p in shapes])
+    if not roles:
+        return best
+    lingers = [linger for linger in LINGERS if linger or "past" not in roles]
+    return validation.best([best._replace(form=best.form._replace(linger=linger)) for linger in lingers])
 
 
 def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
@@ -83,14 +89,22 @@ def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
     return list(dict.fromkeys([(), *sets]))
 
 
+class Prepared(NamedTuple):
+    """What the candidates of one group size and scale share."""
+
+    members: Tensor
+    scaling: Scaling
+    data: Grouped  # without the covariates' same-step effects
+    explained: Tensor  # those effects [groups, members, time]
+
+
 class Validation:
-    def __init__(
-        self, train: Panel, horizon: int, coding: Coding, size: int, penalties: Sequence[float]
-    ) -> None:
+    def __init__(self, train: Panel, horizon: int, size: int, penalties: Sequence[float]) -> None:
         members = members_of(train, size)
         stride = -(-train.series * min(train.length, MAX_ROWS) // SAMPLE_VALUES)
         sample = members[::stride].flatten()
-        self.panel, self.coding, self.penalties = train.select(sample[sample >= 0]), coding, penalties
+        self.panel, self.penalties = train.select(sample[sample >= 0]), penalties
+        self.prepared: dict[tuple[int, bool], Prepared] = {}
         held = max(int(VALIDATION_SHARE * train.typical_length()), 1)
         self.steps = min(horizon, held)
         self.origins = train.length - self.steps * torch.arange(min(held // self.steps, MAX_WINDOWS), 0, -1)
@@ -100,25 +114,36 @@ class Validation:
 
     def best(self, candidates: list[Choice]) -> Choice:
         """The first candidate that comes within the margin of the lowest error, with its best penalty."""
+        new = sorted({(choice.group_size, choice.log) for choice in candidates} - set(self.prepared))
+        self.prepared.update(zip(new, pool.run(lambda key: self._prepare(*key), new), strict=True))
         errors, penalty = torch.stack(pool.run(self._errors, candidates)).min(1)
         index = int((errors <= errors.min() * (1 + self.margin)).nonzero()[0])
         return candidates[index]._replace(penalty=self.penalties[int(penalty[index])])
 
+    def _prepare(self, group_size: int, log: bool) -> Prepared:
+        members, scaling = members_of(self.panel, group_size), Scaling.learn(self.panel, log)
+        levers, season = Levers.learn(self.panel, log), usable_season(self.panel)
+        data = Grouped.of(Query(self.panel, 0), members, scaling, levers, season)
+        effects = data.until(int(self.origins[0])).effects(scaling, members, season)
+        return Prepared(members, scaling, *data.without(effects, season))
+
     def _errors(self, choice: Choice) -> Tensor:
         """MASE for each penalty."""
-        members, scaling = members_of(self.panel, choice.group_size), Scaling.learn(self.panel, choice.log)
-        data = Grouped.of(Query(self.panel, 0), members, scaling, self.coding, usable_season(self.panel))
+        members, scaling, data, explained = self.prepared[choice.group_size, choice.log]
         regression = Regression(data.until(int(self.origins[0])), choice.form)
         moments = regression.moments()
         columns = (self.origins[:, None] + torch.arange(self.steps)).flatten()
         actual, scale = self.panel.values[:, columns][members], self.scale[members]
         counted = data.observed[..., columns] & (scale > 0)[..., None]
-        covariates = data.covariates_from(self.origins, self.steps, choice.form.difference)
+        covariates = data.covariates_from(
+            self.origins, self.steps, choice.form.difference, choice.form.linger
+        )
         errors = []
         for penalty in self.penalties:
             system = regression.system(regression.solve(moments, penalty))
             paths = system.roll(data.starts(self.origins, system.reach), system.drive(covariates))
-            error = (scaling.undo(paths.permute(0, 2, 3, 1).flatten(2), members) - actual).abs()
+            forecast = paths.permute(0, 2, 3, 1).flatten(2) + explained[..., columns]
+            error = (scaling.undo(forecast, members) - actual).abs()
             score = masked.mean(error.nan_to_num(torch.inf).where(counted, 0.0), counted) / scale
             errors.append(
                 masked.mean(score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(), counted.any(-1).flatten())

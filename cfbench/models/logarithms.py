@@ -1,0 +1,55 @@
+"""Modelling the logarithm of the target. Levers such as a price tend to multiply it, not add to it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from cfbench.data import masked
+from cfbench.data.panel import Panel
+from cfbench.models import summaries
+from cfbench.models.interface import HIGH, LOW, Forecast
+
+MOST_ZEROS = 0.02  # more make a series intermittent, which logs do not suit
+LEAST_FLOOR = 1e-300  # for a series that is never above 0
+TAIL_DEVIATIONS = 3.0
+DEVIATIONS_IN_80 = 2.563  # of a Gaussian, between its first and last deciles
+
+
+def worth_trying(train: Panel) -> bool:
+    """Only beside covariates that vary in time; without them, models stay on the data's own scale."""
+    if all(covariate.role == "static" for covariate in train.covariates.values()):
+        return False
+    zeros = ((train.values == 0) & train.observed).sum()
+    return summaries.never_negative(train) and bool(zeros <= MOST_ZEROS * train.observed.sum())
+
+
+def floor(panel: Panel) -> Tensor:
+    """[series]: what a value of 0 or below counts as, which is half the smallest one above."""
+    return (panel.values.where(panel.values > 0, torch.inf).amin(1) / 2).nan_to_num(posinf=LEAST_FLOOR)
+
+
+def of(panel: Panel) -> Panel:
+    return replace(panel, values=panel.values.maximum(floor(panel)[:, None]).log() * panel.observed)
+
+
+def are_more_gaussian(train: Panel) -> bool:
+    """Box and Cox's likelihood, for most series."""
+    centre, in_logs = masked.moments(of(train).values, train.observed)
+    deviation = masked.moments(train.values, train.observed)[1]
+    return bool((centre.exp() * in_logs < deviation).sum() > (centre.exp() * in_logs > deviation).sum())
+
+
+def undone(logs: Forecast, samples: Tensor) -> Forecast:
+    """From summaries of the logarithm and its samples [series, horizon, samples].
+
+    A heavy-tailed logarithm has no finite mean, so the mean leaves out the far tails.
+    """
+    assert logs.mean is not None and logs.quantiles is not None
+    width = logs.quantiles[..., HIGH, None] - logs.quantiles[..., LOW, None]
+    reach = TAIL_DEVIATIONS * width / DEVIATIONS_IN_80
+    offsets = (samples - logs.median[..., None]).clamp(-reach, reach)
+    spread = (offsets - offsets.mean(-1, keepdim=True)).exp().mean(-1)
+    return Forecast(logs.mean.exp() * spread, logs.quantiles.exp())
