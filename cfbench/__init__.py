@@ -12,6 +12,7 @@ _HOMES = {
     "ChronosBolt": "models.adapters.chronos_bolt",
     "Confounded": "data.simulators.confounded",
     "DeepAR": "models.neural.deepar",
+    "Demand": "data.simulators.demand",
     "Function": "models.adapters.given",
     "GluonTS": "models.adapters.gluonts_estimator",
     "HorizonNetwork": "models.neural.network",
@@ -19,6 +20,7 @@ _HOMES = {
     "LinearVAR": "data.simulators.var",
     "Neural": "models.neural.forecaster",
     "NonlinearAR": "data.simulators.nonlinear",
+    "SSM": "models.ssm.forecaster",
     "SeasonalNaive": "models.naive",
     "Sizes": "models.neural.network",
     "StepNetwork": "models.neural.network",
@@ -28,6 +30,9 @@ _HOMES = {
     "WaveNet": "models.neural.wavenet",
     "audit": "api.audit",
     "check_model": "conformance",
+    "discover": "api.discover",
+    "load": "api.load",
+    "whatif": "api.whatif",
 }
 __all__ = ["theory"]
 __all__ += list(_HOMES)

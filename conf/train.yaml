@@ -4,7 +4,7 @@ defaults:
   - model: deepar
   - dataset: seasonal_ar
   - intervention: [across_ts, across_ts_scaled, within_ts]
-  - metric: [accuracy, width, disagreement, response, causal, bounds]
+  - metric: [accuracy, width, disagreement, response, effect, causal, bounds]
   - logger: none
   - experiment: null
 

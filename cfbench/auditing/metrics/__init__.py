@@ -5,6 +5,7 @@ from cfbench.auditing.metrics.base import Metric
 from cfbench.auditing.metrics.bounds import Bounds
 from cfbench.auditing.metrics.causal import CausalError
 from cfbench.auditing.metrics.disagreement import Disagreement
+from cfbench.auditing.metrics.effect import Effect
 from cfbench.auditing.metrics.response import Response
 from cfbench.auditing.metrics.width import Width
 
@@ -13,6 +14,7 @@ __all__ = [
     "Bounds",
     "CausalError",
     "Disagreement",
+    "Effect",
     "Metric",
     "Response",
     "Width",
@@ -26,6 +28,7 @@ def standard_metrics() -> dict[str, Metric]:
         "width": Width(),
         "disagreement": Disagreement(),
         "response": Response(),
+        "effect": Effect(),
         "causal": CausalError(),
         "bounds": Bounds(),
     }

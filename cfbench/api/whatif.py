@@ -1,0 +1,136 @@
+"""`cfbench.whatif`: forecasts from the last observation with chosen values set, beside the plain ones."""
+
+from __future__ import annotations
+
+import html
+import os
+import textwrap
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cfbench import pool, specs
+from cfbench.auditing.answer import Answer, answer
+from cfbench.auditing.whatif import Asking, Question
+from cfbench.errors import InputError, RunError
+from cfbench.report import whatif_text
+from cfbench.runs import answers
+from cfbench.runs.folder import Folder, claim, fresh_path
+from cfbench.runs.saved import DATA, SavedRun
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLOT = "whatif.png"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class WhatIf(Answer):
+    """`table` holds the rows of whatif.csv."""
+
+    config: dict[str, Any]
+
+    def plot(self) -> Figure:
+        from cfbench.report import style, whatif_figure  # matplotlib is slow to import
+
+        figure = whatif_figure.whatif(self)
+        figure._repr_png_ = partial(style.render, figure)  # type: ignore[attr-defined]
+        return figure
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Write the command line's tables and plot: by default to a new folder under outputs/."""
+        path = fresh_path(answers.KIND) if path is None else path
+        with claim(path, answers.KIND, self.config) as folder:
+            self.write(folder)
+        return folder.path
+
+    def write(self, folder: Folder) -> None:
+        from cfbench.report.page import Picture
+
+        fingerprint = answers.fingerprint(self)
+        if not folder.finished:
+            answers.save_answer(folder, self)
+            folder.write(PLOT, Picture(answers.KIND, "", self.plot).render("png"))
+            folder.record(answer=fingerprint)
+            folder.finish()
+        elif folder.manifest["answer"] != fingerprint:
+            raise RunError(
+                f"{folder.path} holds the answer to another scenario. "
+                "Nothing was overwritten; choose another out=."
+            )
+
+    def __repr__(self) -> str:
+        tables = [f"{title}\n{cells.to_string()}" for title, cells in whatif_text.tables(self).items()]
+        prose = [textwrap.fill(" ".join(part), 100) for part in (whatif_text.headline(self), self.notes)]
+        return "\n\n".join([*tables, *prose])
+
+    def _repr_html_(self) -> str:
+        tables = "".join(
+            f"<h4>{title}</h4>{cells.to_html()}" for title, cells in whatif_text.tables(self).items()
+        )
+        headline, notes = (html.escape(" ".join(part)) for part in (whatif_text.headline(self), self.notes))
+        return f"{tables}<p>{headline}</p><p><small>{notes}</small></p>"
+
+
+def whatif(
+    run: Any,
+    scenario: Any,
+    future: Any = None,
+    *,
+    horizon: int | None = None,
+    samples: int = 100,
+    seed: int = 0,
+    expected_sign: int | None = None,
+    doses: Sequence[float] = (),
+    trust: Collection[Any] = (),
+    workers: int | None = None,
+) -> WhatIf:
+    """Forecast from the last observation, without and with a scenario.
+
+    Args:
+        run: a folder of `train` or `discover`, or what `cfbench.audit`, `discover` or `load` returned.
+        scenario: rows of unique_id, column, start, end, op and value: a file, a DataFrame or a list of dicts.
+        future: the planned values of known covariates, laid out like the data. By default the last are held.
+        horizon: steps to forecast; by default the run's.
+        samples: paths for each series, from models that sample.
+        expected_sign: 1 or -1: which way the forecast should go when the scenario's first column rises.
+        doses: further multiples of the scenario's change to try, for a dose-response curve.
+        trust: classes from outside cfbench that a folder's config may use.
+        workers: threads; by default one for each CPU.
+    """
+    asking = Asking(horizon, samples, seed, expected_sign, doses)
+    run = SavedRun.open(run, trust) if isinstance(run, str | os.PathLike) else run
+    named = {
+        "run": run.folder.path if isinstance(run, SavedRun) else run,
+        "scenario": scenario,
+        "future": future,
+    }
+    paths = {
+        key: os.fspath(value) if isinstance(value, str | os.PathLike) else None
+        for key, value in named.items()
+    }
+    with pool.workers(workers):
+        return answered(
+            run, question_for(run, scenario, future, asking), paths | specs.describe(vars(asking))
+        )
+
+
+def question_for(run: Any, scenario: Any, future: Any, asking: Asking) -> Question:
+    if isinstance(run, SavedRun):
+        if not run.folder.has(DATA):
+            raise RunError(f"{run.folder.path} holds no fitted model. Name a folder of train or discover.")
+    elif not hasattr(run, "replicas") or not hasattr(run, "dataset"):
+        raise InputError(
+            f"run must be a folder, or the result of audit, discover or load, not {type(run).__name__}."
+        )
+    layout = answers.layout_of(getattr(run, "config", {}))
+    return Question.read(run.dataset, run.replicas, scenario, future, asking, layout)
+
+
+def answered(run: Any, question: Question, config: dict[str, Any]) -> WhatIf:
+    facts = (
+        run.folder.manifest if isinstance(run, SavedRun) else {"replicas_differ_by": run.replicas_differ_by}
+    )
+    return WhatIf(**vars(answer(question, facts["replicas_differ_by"])), config=config)

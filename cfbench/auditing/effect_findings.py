@@ -1,0 +1,41 @@
+"""Effects in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+
+def percent(share: float, signed: bool = False) -> str:
+    digits = 0 if share == 0 or abs(share) >= 1 else 1 if abs(share) >= 0.01 else 2
+    return f"{share:{'+' * (signed and share != 0)},.{digits}%}"
+
+
+def describe_shares(values: Mapping[str, float]) -> str:
+    """From the rows `unresponsive` and, if a sign was expected, `wrong_sign`."""
+    wrong = (
+        f", and {percent(values['wrong_sign'])} go against the expected sign"
+        if "wrong_sign" in values
+        else ""
+    )
+    return f"Of the series changed, {percent(values['unresponsive'])} do not respond{wrong}."
+
+
+def effect_findings(table: pd.DataFrame) -> list[str]:
+    """An audit's effects in words. Of a dose-response curve, only the largest effect is told."""
+    rows = table.astype({"condition": str}).pivot(index="condition", columns="metric", values="value")
+    if "unresponsive" not in rows or "effect_relative" not in rows:
+        return []
+    rows = rows.dropna(subset=["unresponsive", "effect_relative"])
+    family = rows.index.str.rpartition("=", expand=False).map(lambda parts: parts[0] or parts[2])
+    sentences = []
+    for condition in rows["effect_relative"].abs().groupby(family).idxmax():
+        values = rows.loc[condition].dropna().to_dict()
+        told = f"Under {condition} the forecasts change by {percent(values['effect_relative'], True)} in all"
+        if "effect_spread" in values:
+            told += f", give or take {100 * values['effect_spread']:.2g} points between replicas"
+        if "effect_true" in values:
+            told += f"; the true effect is {percent(values['effect_true'], True)}"
+        sentences.append(f"{told}. {describe_shares(values)}")
+    return sentences

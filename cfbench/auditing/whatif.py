@@ -1,0 +1,141 @@
+"""A what-if question: forecasts from the last observation, without and with a scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cfbench import pool, progress
+from cfbench.auditing import support
+from cfbench.auditing.engine import forecast_all
+from cfbench.auditing.scenario import Scenario, read_scenario
+from cfbench.data import masked
+from cfbench.data.dataset import Dataset
+from cfbench.data.edits import Edit, Query
+from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_HORIZON, MAX_SAMPLES
+from cfbench.data.panel import Panel
+from cfbench.data.readers import Layout, read_planned
+from cfbench.errors import InputError, require_choice, require_count, require_number, some_of
+from cfbench.models.interface import Forecast, Replica
+from cfbench.randomness import Uniforms
+
+PLAIN, AS_WRITTEN = 0.0, 1.0  # doses
+
+
+@dataclass(frozen=True)
+class Asking:
+    """How a scenario is put to a model; `cfbench.whatif` explains each field."""
+
+    horizon: int | None = None
+    samples: int = 100
+    seed: int = 0
+    expected_sign: int | None = None
+    doses: Sequence[float] = ()
+
+    def __post_init__(self) -> None:
+        if self.horizon is not None:
+            require_count("horizon", self.horizon, most=MAX_HORIZON)
+        require_count("samples", self.samples, least=2, most=MAX_SAMPLES)
+        require_count("seed", self.seed, least=0)
+        require_choice("expected_sign", self.expected_sign, (-1, 1, None))
+        if np.ndim(self.doses) != 1:
+            raise InputError(f"doses must be a list of numbers, as in [0.5,2], not {self.doses!r}.")
+        for dose in self.doses:
+            require_number("A dose", dose)
+        object.__setattr__(self, "doses", tuple(sorted({PLAIN, AS_WRITTEN, *map(float, self.doses)})))
+
+
+@dataclass(frozen=True)
+class Question:
+    """A scenario and a plan that have been checked against a run's data and replicas."""
+
+    train: Panel
+    query: Query
+    scenario: Scenario
+    replicas: Sequence[Replica]
+    asking: Asking
+    notes: tuple[str, ...]
+
+    @classmethod
+    def read(
+        cls,
+        dataset: Dataset,
+        replicas: Sequence[Replica],
+        scenario: Any,
+        future: Any,
+        asking: Asking,
+        layout: Layout | None = None,
+    ) -> Question:
+        """`future` holds the planned values of known covariates. `layout` says how the data was read."""
+        panel, horizon = dataset.panel, asking.horizon or dataset.horizon
+        cells = panel.series * horizon * len(replicas) * (len(asking.doses) - 1)
+        require_count("Series × horizon × replicas × doses", cells, most=MAX_FORECAST_CELLS)
+        checked = read_scenario(scenario, panel, horizon, layout)
+        _require_answerable(checked, panel, replicas, asking)
+        planned, notes = (
+            _held(panel, horizon) if future is None else _planned(future, dataset, horizon, layout)
+        )
+        query = Query(panel, horizon, planned)
+        return cls(dataset.train, query, checked, replicas, asking, (*checked.notes, *notes))
+
+    def edits(self, plain: Tensor, dose: float = AS_WRITTEN) -> list[Edit]:
+        """The target ahead is added to or multiplied as `plain` [series, horizon] forecasts it."""
+        edits = [change.edit(replace(self.query, forced=plain), dose) for change in self.scenario.changes]
+        return [edit for edit in support.moved(self.query, edits) if len(edit.value)]
+
+    def forecasts(self) -> dict[float, list[Forecast]]:
+        """For each dose and replica, without quantiles."""
+        query, asking = self.query, self.asking
+        uniforms = Uniforms.keyed(asking.seed, 0, query.history.ids, asking.samples, "whatif")
+        found: dict[float, list[Forecast]] = {dose: [] for dose in asking.doses}
+        with pool.workers(), progress.task("Forecasting", len(self.replicas) * len(found)) as advance:
+            for index, replica in enumerate(self.replicas):
+                # Each replica has numbers of its own, so that sampling error shows in their spread.
+                numbers = replace(uniforms, seed=uniforms.seed + index)
+                (plain,) = forecast_all([replica], query, numbers)
+                for dose, forecasts in found.items():
+                    edits = self.edits(plain.centre, dose) if dose != PLAIN else []
+                    (forecast,) = forecast_all([replica], query.edited(edits), numbers) if edits else [plain]
+                    forecasts.append(forecast._replace(mean=forecast.centre, quantiles=None))
+                    advance(1)
+        return found
+
+
+def _require_answerable(
+    scenario: Scenario, panel: Panel, replicas: Sequence[Replica], asking: Asking
+) -> None:
+    if scenario.forces_future and not all(replica.takes_forced_values for replica in replicas):
+        raise InputError(
+            f"The scenario changes {panel.target} in the future, but this model takes edits only to the "
+            f"history, which ends at {panel.clock.label(int(panel.ends.max()) - 1)}. "
+            "To force future values, use model=var or model=ssm."
+        )
+    columns = [change.column for change in scenario.changes]
+    labelled = [name for name in columns if name and panel.covariates[name].categories]
+    if labelled and (len(asking.doses) > 2 or (asking.expected_sign and columns[0] in labelled)):
+        raise InputError(
+            f"{labelled[0]!r} is categorical, so changing it has neither a dose nor a direction."
+        )
+
+
+def _held(panel: Panel, horizon: int) -> tuple[dict[str, Tensor], list[str]]:
+    known = {name: c.values for name, c in panel.covariates.items() if c.role == "known"}
+    held = {n: masked.carried_forward(v, ~v.isnan())[:, -1:].repeat(1, horizon) for n, v in known.items()}
+    note = (
+        f"No planned values were given (future=), so the last values of {some_of(list(known), 12)} are held."
+    )
+    return held, [note] if known else []
+
+
+def _planned(
+    future: Any, dataset: Dataset, horizon: int, layout: Layout | None
+) -> tuple[dict[str, Tensor], list[str]]:
+    planned, notes = read_planned(future, dataset.panel, horizon, layout)
+    series, step = torch.from_numpy(np.indices((dataset.panel.series, horizon))).flatten(1)
+    cells = [Edit(series, step, values.flatten(), name) for name, values in planned.items()]
+    return planned, notes + support.out_of_range(dataset.train, cells, "The plan").notes

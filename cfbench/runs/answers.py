@@ -1,0 +1,56 @@
+"""What-if questions put to a run, and the folders that hold their answers."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from cfbench.auditing.answer import Answer
+from cfbench.data.readers import Layout
+from cfbench.runs.files import read_table, write_table
+from cfbench.runs.folder import Folder
+
+KIND = "whatif"
+TABLES = {
+    "table": "whatif.csv",
+    "totals": "totals.csv",
+    "by_step": "by_step.csv",
+    "summary": "summary.csv",
+    "by_dose": "by_dose.csv",
+    "history": "history.parquet",
+}
+FACTS = ("target", "summed", "warnings", "notes")
+# Scenarios and plans name series and dates as the data did. They are other files, with their own encoding.
+CARRIED_LAYOUT = ("id", "freq", "dayfirst", "decimal", "timezone")
+
+
+def layout_of(config: Mapping[str, Any]) -> Layout | None:
+    """How a run's data was read, if it came from the user."""
+    dataset = config.get("dataset")
+    if not isinstance(dataset, dict) or ("_target_" in dataset and "path" not in dataset):
+        return None
+    return Layout(**{key: dataset[key] for key in CARRIED_LAYOUT if key in dataset})
+
+
+def fingerprint(answer: Answer) -> str:
+    """Of the answer itself: a scenario file may have been edited since a folder was written."""
+    return hashlib.sha256(pd.util.hash_pandas_object(answer.table).to_numpy().data).hexdigest()
+
+
+def save_answer(folder: Folder, answer: Answer) -> None:
+    for table, name in TABLES.items():
+        write_table(folder, name, getattr(answer, table))
+    folder.record(**{fact: getattr(answer, fact) for fact in FACTS})
+
+
+def load_answer(folder: Folder) -> Answer:
+    tables = {table: read_table(folder, name) for table, name in TABLES.items()}
+    # CSV keeps no types: the history, which is Parquet, knows the kind of dates.
+    kind = tables["history"]["ds"].dtype
+    if pd.api.types.is_datetime64_any_dtype(kind):
+        zone = getattr(kind, "tz", None)
+        tables["table"]["ds"] = pd.to_datetime(tables["table"]["ds"], utc=zone is not None).astype(kind)
+    return Answer(**tables, **{fact: folder.manifest[fact] for fact in FACTS})
