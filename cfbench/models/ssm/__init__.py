@@ -1,1 +1,1 @@
-"""The time-varying causal state-space model."""
+"""The time-varying causal state-space model of Huang, Zhang, Gong and Glymour (2019)."""

@@ -1,0 +1,149 @@
+"""`cfbench.discover`: a causal graph and its coefficient paths, from Python."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import pandas as pd
+import torch
+
+from cfbench import specs
+from cfbench.data.readers import Layout, read_panel
+from cfbench.errors import InputError, require_choice, require_number, some_of
+from cfbench.models.ssm.discovery import Findings, find
+from cfbench.models.ssm.forecaster import SSMReplica
+from cfbench.models.ssm.request import Request
+from cfbench.randomness import stream
+from cfbench.report.discovery_summary import edge_cells, headline
+from cfbench.runs import discovery
+from cfbench.runs.folder import claim, fresh_path
+from cfbench.runs.saved import fingerprint
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Discovery(Findings):
+    """The tables of a discovery. `cfbench.whatif` takes it as its run."""
+
+    config: dict[str, Any]
+
+    def nowcast(self, known: Mapping[str, float]) -> pd.Series:
+        """The one variable left out of `known`, at the step after the data: its mean and 95% interval."""
+        panel, given = self.dataset.panel, {str(name): value for name, value in known.items()}
+        unknown = [name for name in panel.ids if name not in given]
+        if len(unknown) != 1 or len(given) != panel.series - 1:
+            raise InputError(
+                f"Give the next values of all but one of {some_of(panel.ids, 12)}, and no others."
+            )
+        for name, value in given.items():
+            require_number(name, value)
+        row = torch.tensor([[given.get(name, torch.nan) for name in panel.ids]], dtype=torch.float64)
+        (block,) = cast(SSMReplica, self.replicas[0]).system.blocks
+        generator = stream(self.config["seed"], "nowcast")
+        samples = block.nowcast(torch.cat([panel.with_gaps().T, row]), panel.ids.index(unknown[0]), generator)
+        summary = {"mean": samples.mean(), "low": samples.quantile(0.025), "high": samples.quantile(0.975)}
+        return pd.Series({key: float(value) for key, value in summary.items()}, name=unknown[0])
+
+    def plot(self, name: str = "graph") -> Figure:
+        """graph, paths, volatility or responses."""
+        from cfbench.report import style  # matplotlib is slow to import
+        from cfbench.report.discovery_page import discovery_report
+
+        pictures = {picture.name: picture for picture in discovery_report(self).pictures}
+        require_choice("The figure", name, pictures)
+        figure = pictures[name].draw()
+        figure._repr_png_ = partial(style.render, figure)  # type: ignore[attr-defined]
+        return figure
+
+    def save(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Write a folder like the command line's: by default a new one under outputs/."""
+        from cfbench.report.discovery_page import write_report
+
+        path = fresh_path("discover", self.dataset.name) if path is None else path
+        with claim(path, discovery.KIND, self.config, fingerprint(self.dataset.panel)) as folder:
+            if not folder.finished:
+                discovery.save_findings(folder, self)
+            write_report(folder, self)
+        return folder.path
+
+    def __repr__(self) -> str:
+        table = [edge_cells(self.edges).to_string(index=False)] if len(self.edges) else []
+        return "\n".join([*table, headline(self), *self.notes])
+
+    def _repr_html_(self) -> str:
+        prose = html.escape(" ".join([headline(self), *self.notes]))
+        return f"{edge_cells(self.edges).to_html(index=False)}<p>{prose}</p>"
+
+
+def discover(
+    data: Any,
+    *,
+    columns: Sequence[str] = (),
+    start: Any = None,
+    end: Any = None,
+    lags: int = 1,
+    transform: str | Mapping[str, str] = "none",
+    required: Sequence[Any] = (),
+    forbidden: Sequence[Any] = (),
+    responses_at: Sequence[Any] = (),
+    horizon: int = 12,
+    estimator: str = "kalman",
+    iterations: int = 1000,
+    order: int = 1,
+    volatility_order: int = 1,
+    noise: str = "mixture",
+    replicas: int = 40,
+    seed: int = 0,
+    **layout: Any,
+) -> Discovery:
+    """Find which variables drive which, and how those effects have changed over time.
+
+    data: a wide or a long DataFrame, or the path of a file. Further keywords say how to read it, as
+        `dataset.*` does on the command line.
+    columns, start, end: the variables and the period to use; both ends are included.
+    lags: the largest lag of an edge; 0 for same-period edges only.
+    transform: none, log, difference or log_difference, for all columns or as a dict by column.
+    required, forbidden: edges, as "cause->effect", "cause->effect@lag" or such tuples.
+    responses_at, horizon: the dates and the length of the impulse responses.
+    estimator, iterations: kalman, or saem (the poster's) with that many iterations.
+    order, volatility_order: of the coefficients' and the log variances' autoregressions.
+    noise: mixture or gaussian.
+    replicas: the number of posterior draws kept for `cfbench.whatif`.
+    """
+    request = Request(
+        columns=columns,
+        start=start,
+        end=end,
+        lags=lags,
+        transform=transform,
+        required=required,
+        forbidden=forbidden,
+        estimator=estimator,
+        iterations=iterations,
+        order=order,
+        volatility_order=volatility_order,
+        noise=noise,
+        responses_at=responses_at,
+        horizon=horizon,
+        replicas=replicas,
+        seed=seed,
+    )
+    reading = specs.build({"_target_": specs.name_of(Layout), "columns": request.columns, **layout})
+    name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
+    panel, _ = read_panel(data, reading)
+    findings = find(name, request.prepare(panel), request)
+    dates = {
+        "start": start and str(start),
+        "end": end and str(end),
+        "responses_at": list(map(str, request.responses_at)),
+    }
+    config = discovery.config_of(specs.describe({**vars(request), **dates, "dataset": layout}))
+    return Discovery(**vars(findings), config=config)

@@ -1,0 +1,147 @@
+"""A fitted system's laws, what they make of a history, and draws of the coefficients that come next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench.models.ssm import noise, scoring
+from cfbench.models.ssm.families import Fit, pack
+from cfbench.models.ssm.settings import Dynamics
+from cfbench.models.ssm.table import Design, Table, slots_of
+from cfbench.theory import kalman
+from cfbench.theory.drift import Drift
+
+CONTEXT = 400  # rows of a history that say where the coefficients and variances stand now
+_PASSES = 4
+
+
+class Laws(NamedTuple):
+    """Of a batch of equations, in standardised units. The batch is the last dimension but in `terms`."""
+
+    effects: Tensor  # [batch] variables
+    terms: Tensor  # [slots, batch, 2] variable and lag; the drifting ones first
+    drifts: Tensor  # [drifting slots, batch] bool
+    mean: Tensor  # [slots, batch] posterior mean of the coefficients' own means
+    root: Tensor  # [slots, slots, batch] a square root of their posterior covariance
+    sizes: Tensor  # [slots, batch] as in `scoring.Parameters`
+    level: Tensor  # [batch]
+    rate: Tensor  # [batch] of outliers
+    drift: Drift  # [drifting slots, batch]
+    volatility: Drift  # [batch]
+
+    def design(self, table: Table) -> Design:
+        """These equations on other rows. The table's scaling must be the fit's."""
+        return table.design_of(self.effects, self.terms, self.drifts)
+
+    def state(self) -> list[Any]:
+        return [*self[:-2], list(self.drift), list(self.volatility)]
+
+    @classmethod
+    def restore(cls, state: list[Any]) -> Laws:
+        return cls._make([*state[:-2], Drift(*state[-2]), Drift(*state[-1])])
+
+
+class Belief(NamedTuple):
+    """Where things stand after a history's last row. States list the newest lag first."""
+
+    means: Tensor  # [state, 1 + slots, batch] of the drift, as in `kalman.Filtered`
+    root: Tensor  # [state, state, batch] of its covariance
+    height: Tensor  # [order, batch] mean of the log variance, less its level
+    height_root: Tensor  # [order, order, batch]
+    floor: Tensor  # [batch] of the noise variance
+
+
+def laws_of(table: Table, fits: Sequence[Fit], dynamics: Dynamics) -> Laws:
+    families = [fit.family for fit in fits]
+    design = table.design(families)
+    at = pack(design, families, [fit.end for fit in fits], dynamics.order)
+    drift = scoring.drift_of(at.shape)
+    regression = kalman.regress(scoring.run_filter(design, drift, at.usual_noise(design)[0] * at.inflation))
+    terms = slots_of(families)
+    used = torch.arange(len(terms))[:, None] < torch.tensor([len(family.terms) for family in families])
+    return Laws(
+        torch.tensor([family.effect for family in families]),
+        terms,
+        design.drifts,
+        regression.mean.float(),
+        kalman.square_root(regression.covariance) * used[:, None],
+        at.sizes,
+        at.level,
+        torch.tensor([fit.rate for fit in fits]),
+        Drift(drift.variance * design.drifts, drift.partial),
+        noise.volatility_of([fit.volatility for fit in fits], dynamics.volatility_order),
+    )
+
+
+def condition(laws: Laws, design: Design) -> Belief:
+    """Filter the last rows of a history.
+
+    The log variance gets Laplace's approximation: a few steps of Fisher scoring, each a Kalman smoother.
+    """
+    design = design.rows(slice(-CONTEXT, None))
+    fixed, weights = (
+        scoring.fixed_noise(design, laws.sizes),
+        torch.cat([torch.ones_like(laws.mean[:1]), -laws.mean]),
+    )
+    volatility = Drift(laws.volatility.variance[None], laws.volatility.partial[:, None])
+    heights, inflation = torch.zeros(design.observed.shape), torch.ones(design.observed.shape)
+    residual = (design.columns * weights).sum(1, keepdim=True)
+    for _ in range(_PASSES):
+        free = (laws.level + heights).exp()
+        variance = ((free + fixed) * inflation).where(design.observed, torch.inf)
+        smoothed = kalman.smooth(kalman.kalman_filter(residual, design.loadings, variance, laws.drift))
+        rows = noise.judge_rows(
+            smoothed.pull[:, 0], smoothed.precision, free + fixed, inflation, design.observed, laws.rate
+        )
+        information = ((rows.share * free / (free + fixed)).square() / 2).clamp(min=1e-8)
+        seen = heights + (rows.score * free / (free + fixed) / information).clamp(-1e4, 1e4)
+        tracked = kalman.kalman_filter(seen[:, None], torch.ones_like(residual), 1 / information, volatility)
+        step = kalman.smoothed_means(tracked, kalman.smooth(tracked))[:, 0, 0] - heights
+        heights, inflation = heights + step.clamp(min=-0.8).log1p(), rows.inflation
+    filtered = scoring.run_filter(design, laws.drift, ((laws.level + heights).exp() + fixed) * inflation)
+    height = heights[-volatility.order :].flip(0)
+    roots = (kalman.square_root(run.covariance[-1]) for run in (filtered, tracked))
+    return Belief(filtered.means[-1].clone(), next(roots), height, next(roots), design.floor)
+
+
+def present_width(laws: Laws) -> int:
+    """How many normals `draw_future` needs to say where the coefficients stand."""
+    return len(laws.terms) + laws.drift.order * len(laws.drifts)
+
+
+def draw_future(
+    laws: Laws, belief: Belief, present: Tensor, volatility: Tensor, ahead: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Draws, from standard normals that all end in [batch, draws or 1].
+
+    present: [`present_width`, ...]. volatility: [order + steps, ...]. ahead: [steps, drifting slots, ...].
+    Returns the coefficients' means [slots, ...], their drift [steps, drifting slots, ...], and the usual
+    noise variance [steps, ...].
+    """
+
+    def shifted(centre: Tensor, root: Tensor, normals: Tensor) -> Tensor:
+        return centre + torch.einsum("ijb,jbd->ibd", root, normals)
+
+    def extended(law: Drift, newest_first: Tensor, normals: Tensor) -> Tensor:
+        past = newest_first.flip(0).expand(-1, *normals.shape[1:])
+        return Drift(law.variance[..., None], law.partial[..., None]).extend(past, normals)
+
+    slots, order = len(laws.terms), laws.volatility.order
+    means = shifted(laws.mean[..., None], laws.root, present[:slots])
+    centre = shifted(belief.means[:, 0, :, None], -belief.means[:, 1:], means)
+    state = shifted(centre, belief.root, present[slots:]).unflatten(0, (laws.drift.order, -1))
+    height = shifted(belief.height[..., None], belief.height_root, volatility[:order])
+    heights = extended(laws.volatility, height, volatility[order:])
+    variances = (laws.level[:, None] + heights).exp() + belief.floor[:, None]
+    return means, extended(laws.drift, state, ahead), variances
+
+
+def with_drift(means: Tensor, drift: Tensor) -> Tensor:
+    """The coefficients [slots, batch, draws] at one step."""
+    coefficients = means.expand(-1, *drift.shape[1:]).clone()
+    coefficients[: len(drift)] += drift
+    return coefficients

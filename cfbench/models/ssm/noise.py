@@ -1,0 +1,115 @@
+"""A regression's noise while families are scored: its changing variance and its outliers.
+
+The log variance is a sum of slow cosines, whose weights are integrated out by Laplace's method under an
+AR(1) prior. Mixture noise enters by a variational lower bound: the filter gives each row the noise
+precision that it is expected to have.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench.theory import mixture
+from cfbench.theory.drift import Drift
+
+RATES = torch.tensor([0.0, 0.005, 0.02, 0.06, 0.15, 0.35, 0.7])
+_RATE_PRIOR = torch.tensor([6.0, 1, 1, 1, 1, 1, 1]).div(12).log()
+
+_GRID = torch.cartesian_prod(torch.tensor([0.1, 0.3, 0.8, 2.0, 5.0]), torch.tensor([0.9, 0.97, 0.99, 0.997]))
+# The first of these priors on the log variance is a constant, and is as likely as all the others together.
+VOLATILITIES = Drift(
+    torch.cat([torch.tensor([1e-5]), _GRID[:, 0]]), torch.cat([torch.tensor([0.9]), _GRID[:, 1]])[None]
+)
+_VOLATILITY_PRIOR = torch.tensor([1.0] + [1 / len(_GRID)] * len(_GRID)).div(2).log()
+
+
+@lru_cache(maxsize=2)
+def cosines(steps: int) -> tuple[Tensor, Tensor]:
+    """Orthonormal waves [time, waves], and their weights' variances [priors, waves, 1]."""
+    frequencies = torch.arange(1, min(max(steps // 8, 1), 400) + 1) * (math.pi / steps)
+    waves = ((torch.arange(steps) + 0.5)[:, None] * frequencies).cos() * math.sqrt(2 / steps)
+    return waves, VOLATILITIES.spectrum(frequencies).T[..., None]
+
+
+class Rows(NamedTuple):
+    """What the rows say about their noise."""
+
+    correction: Tensor  # [batch] to the Gaussian log likelihood
+    rate: Tensor  # [batch] the likeliest outlier rate
+    inflation: Tensor  # [time, batch] the factor on the variance that stands in for the mixture
+    score: Tensor  # [time, batch] in the log variance
+    share: Tensor  # [time, batch] of the row's variance that is noise; its information is share²/2
+
+
+def judge_rows(
+    pull: Tensor, precision: Tensor, usual: Tensor, inflation: Tensor, observed: Tensor, rate: Tensor | None
+) -> Rows:
+    """All [time, batch]. The filter ran with the noise variance `usual` × `inflation`.
+
+    The outlier `rate` [batch] is one of RATES, or None to weigh them all.
+    """
+    if rate is not None and not rate.any():
+        return Rows(rate, rate, inflation, usual * (pull.square() - precision) / 2, usual * precision)
+    used = usual * inflation
+    share = used * precision
+    # The noise's expected square, in units of the usual variance.
+    squares = (inflation * (used * pull.square() + (1 - share).clamp(min=0))).where(observed, 0.0)
+    scales, weights = torch.tensor(mixture.SCALES)[:, None, None], mixture.weights(RATES)
+    ratios, widest = mixture.densities(squares, scales)
+    mixed = torch.tensordot(weights.T, ratios, 1).where(observed, 1.0)
+    evidence = mixed.log_().sum(1, dtype=torch.float64) + _RATE_PRIOR[:, None]
+    if rate is not None:
+        evidence = evidence.where(RATES[:, None] == rate, -torch.inf)
+    gaussian = (squares / inflation + inflation.log()) / -2
+    correction = evidence.logsumexp(0) + ((widest - gaussian) * observed).sum(0, dtype=torch.float64)
+
+    odds = ratios.mul_((weights @ evidence.softmax(0).float())[:, None])
+    inflation = odds.sum(0) / (odds / scales).sum(0)
+    score = (squares / inflation - 1) * observed / 2
+    return Rows(correction, RATES[evidence.argmax(0)], inflation, score, share)
+
+
+class Waves(NamedTuple):
+    evidence: Tensor  # [batch] what integrating over the weights adds to the log likelihood
+    gain: Tensor  # [batch] what the step should add to that
+    step: Tensor  # [waves, batch]
+    prior: Tensor  # [batch] the likeliest of VOLATILITIES
+
+
+def judge_waves(weights: Tensor, score: Tensor, information: Tensor, changing: bool) -> Waves:
+    """`weights` is [waves, batch]; the log variance's `score` and `information` are [time, batch]."""
+    if not changing:
+        none = torch.zeros_like(weights[0])
+        return Waves(none, none, torch.zeros_like(weights), none.long())
+    waves, variances = cosines(len(score))
+    usual = information.mean(0).clamp(min=1e-6)
+    # Stepping by the densest stretch's information keeps that stretch from overshooting.
+    most = torch.nn.functional.adaptive_avg_pool1d(information.T, max(1, len(score) // 60)).amax(1)
+    # Near these weights the likelihood is that of seeing `seen`, each with the precision `usual`.
+    slopes = waves.T @ score
+    seen, shrink = weights + slopes / usual, 1 / (1 + 1 / (usual * variances))
+    occam = torch.log1p(usual * variances).sum(1) / 2
+    by_prior = _VOLATILITY_PRIOR[:, None] + (usual * seen.square() * shrink).sum(1) / 2 - occam
+    shrink = (by_prior.softmax(0)[:, None] * shrink).sum(0)
+    distance, curvature = shrink * seen - weights, usual / shrink
+    step = distance * curvature / (curvature + (most - usual).clamp(min=0))
+    # A step of s asks for a variance 1 + s times as large, not eˢ times.
+    step = waves.T @ torch.log1p((waves @ step).clamp_(min=-0.8))
+
+    # A prior's evidence belongs at its own best weights, and can be told from here only if those are near.
+    promised = by_prior.logsumexp(0) - (weights * (slopes + usual * weights / 2)).sum(0)
+    far = (usual * distance.square()).sum(0) / 2
+    here = (_VOLATILITY_PRIOR[:, None] - (weights.square() / variances).sum(1) / 2 - occam).logsumexp(0)
+    evidence = torch.maximum(here, promised - far * (1 + far))
+    return Waves(evidence, promised - evidence, step, by_prior.argmax(0))
+
+
+def volatility_of(priors: list[int], order: int) -> Drift:
+    """Some of VOLATILITIES, as autoregressions of a chosen order."""
+    partial = torch.nn.functional.pad(VOLATILITIES.partial[:, priors], (0, 0, 0, max(order - 1, 0)))
+    return Drift(VOLATILITIES.variance[priors], partial)

@@ -1,0 +1,69 @@
+"""Each series' equation in its own past and its covariates: which lags, and which of them drift."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from cfbench.data.panel import Panel
+from cfbench.models.seasons import usable_season
+from cfbench.models.ssm.edge_prior import DRIFT_OF_A_GIVEN_TERM
+from cfbench.models.ssm.families import Fit, Start, fit_families
+from cfbench.models.ssm.settings import Dynamics
+from cfbench.models.ssm.table import INTERCEPT, Family, Table, Term
+
+_SHORT = (1, 2, 3)
+_AROUND = (-1, 0, 1, 2)  # a cycle's lags
+
+
+def cycles_of(panel: Panel) -> list[int]:
+    """The season and, for data within the day, the week; then their multiples, in a history long enough."""
+    season = usable_season(panel)
+    if season == 1:
+        return []
+    weeks = [7 * season * count for count in (1, 2, 3)] if season >= 24 else []
+    longer = [*weeks, 2 * season, 3 * season]
+    return [season, *(cycle for cycle in longer if 3 * cycle <= panel.typical_length())]
+
+
+def reach_of(cycles: Sequence[int]) -> int:
+    return max([*_SHORT, *(cycle + _AROUND[-1] for cycle in cycles)])
+
+
+def fit_own_past(
+    table: Table, covariates: Sequence[Sequence[Term]], cycles: Sequence[int], dynamics: Dynamics
+) -> list[Fit]:
+    """One fit for each series, changed in stages while its score rises. Its `covariates` are always in."""
+    bare = [Family(series).having(*terms, drifting=False) for series, terms in enumerate(covariates)]
+
+    def own(family: Family, lags: Iterable[int]) -> list[Term]:
+        return [(family.effect, lag) for lag in lags]
+
+    def with_cycle(cycle: int, family: Family) -> list[Family]:
+        return [family.having(*own(family, (cycle + near for near in _AROUND)), drifting=False)]
+
+    def simpler(family: Family) -> list[Family]:
+        least = bare[family.effect]
+        short = [least.having(*own(family, _SHORT[:count]), drifting=False) for count in (0, 1, 3)]
+        return [*short, family.without(*own(family, _SHORT[1:]))]
+
+    def drifting(family: Family) -> list[Family]:
+        terms = [INTERCEPT, *own(family, (1, *cycles[:1])), *covariates[family.effect][:3]]
+        return [family.having(term, drifting=True) for term in terms if term in family.constant]
+
+    def improved(fits: list[Fit], options: Callable[[Family], list[Family]]) -> list[Fit]:
+        starts = {family: fit.end for fit in fits for family in options(fit.family) if family != fit.family}
+        starts |= {fit.family: fit.end for fit in fits if not fit.settled}
+        ranked = sorted(
+            [*fits, *fit_families(table, starts, dynamics)],
+            key=lambda fit: fit.score + DRIFT_OF_A_GIVEN_TERM * len(fit.family.drifting),
+        )
+        best = {fit.family.effect: fit for fit in ranked}
+        return [best[series] for series in range(len(bare))]
+
+    first = [family.having(*own(family, _SHORT), drifting=False) for family in bare]
+    first = [with_cycle(cycles[0], family)[0] for family in first] if cycles else first
+    fits = fit_families(table, dict.fromkeys(first, Start()), dynamics)
+    for cycle in cycles[1:]:
+        fits = improved(fits, partial(with_cycle, cycle))
+    return improved(improved(fits, simpler), drifting)

@@ -1,0 +1,150 @@
+"""Given a graph: the coefficients' and the log variances' paths, and the laws that carry them forwards.
+
+A Gibbs sampler alternates between the two. The Kalman smoother draws the coefficients exactly, so the
+particles carry only the log variance. Its autoregression is refitted to their paths as they go.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench import pool
+from cfbench.models.ssm import noise, scoring
+from cfbench.models.ssm.families import Fit, batches, pack
+from cfbench.models.ssm.laws import Laws, laws_of
+from cfbench.models.ssm.settings import Dynamics
+from cfbench.models.ssm.table import Design, Table
+from cfbench.randomness import stream
+from cfbench.theory import kalman, mixture
+from cfbench.theory.drift import Drift, fit_drift, lagged_moments
+from cfbench.theory.particles import conditional_sweep
+
+CHAINS, PARTICLES = 8, 8
+_DRAWS_A_CHAIN = 50
+_ROUNDS, _SWEEPS = 4, 5  # draws of the coefficients; sweeps of the log variance after each
+
+
+class Paths(NamedTuple):
+    """One equation's posterior means and standard deviations, in standardised units."""
+
+    mean: Tensor  # [time, terms]
+    deviation: Tensor  # [time, terms]
+    draws: Tensor  # [chosen times, draws, terms] of all coefficients together
+    log_variance: Tensor  # [time] of the noise, outliers included
+    log_variance_deviation: Tensor  # [time]
+
+
+def sample_paths(
+    table: Table, fits: Sequence[Fit], dynamics: Dynamics, seed: int, times: Sequence[int] = ()
+) -> tuple[list[Paths], Laws]:
+    """Each equation's paths, and the laws with the log variances' as the particles found them."""
+    laws = laws_of(table, fits, dynamics)
+    groups = batches([fit.family for fit in fits], CHAINS * table.rows * dynamics.order**2)
+
+    def sample_group(positions: list[int]) -> tuple[list[Paths], Tensor, Drift]:
+        group = [fits[position] for position in positions]
+        return _sample(table, group, dynamics, times, stream(seed, "paths", positions[0]))
+
+    paths: dict[int, Paths] = {}
+    for positions, (found, level, volatility) in zip(groups, pool.run(sample_group, groups), strict=True):
+        paths.update(zip(positions, found, strict=True))
+        laws.level[positions] = level
+        laws.volatility.variance[positions], laws.volatility.partial[:, positions] = volatility
+    return [paths[position] for position in range(len(fits))], laws
+
+
+def _sample(
+    table: Table, fits: Sequence[Fit], dynamics: Dynamics, times: Sequence[int], generator: torch.Generator
+) -> tuple[list[Paths], Tensor, Drift]:
+    """The batch is [chain, equation], flat."""
+    families, count = [fit.family for fit in fits] * CHAINS, len(fits)
+    design = table.design(families)
+    start = pack(design, families, [fit.end for fit in fits] * CHAINS, dynamics.order)
+    drift, fixed = (
+        scoring.drift_of(start.shape),
+        scoring.fixed_noise(design, start.sizes).expand(table.rows, -1),
+    )
+    level, volatility = (
+        start.level[:count],
+        noise.volatility_of([fit.volatility for fit in fits], dynamics.volatility_order),
+    )
+    changing = torch.tensor([fit.volatility > 0 for fit in fits])
+    rate = torch.tensor([fit.rate for fit in fits] * CHAINS)
+    log_likelihood = partial(noise_likelihood, rate=rate[None, None] if rate.any() else None)
+
+    heights = start.usual_noise(design)[1].log().where(changing.repeat(CHAINS), start.level)
+    scales, kept = start.inflation, []
+    for _ in range(_ROUNDS if changing.any() or rate.any() else 0):
+        errors = _draw_errors(design, drift, (heights.exp() + fixed) * scales, generator)
+        for _ in range(_SWEEPS if changing.any() else 0):
+            centre = level.repeat(CHAINS)
+            law = Drift(
+                volatility.variance.repeat(1, CHAINS), volatility.partial[:, None].repeat(1, 1, CHAINS)
+            )
+            data = [torch.stack([errors, fixed, centre.expand_as(errors)], 1)]
+            moved = conditional_sweep(
+                (heights - centre)[:, None], law, log_likelihood, data, design.observed, PARTICLES, generator
+            )
+            heights = (centre + moved[:, 0]).where(changing.repeat(CHAINS), heights)
+            kept.append(heights.view(-1, CHAINS, count))
+        if kept:
+            level, volatility = _refitted(kept[-1], changing, level, volatility)
+        ratios, _ = mixture.densities(errors.square(), mixture.component_variances(heights.exp() + fixed))
+        odds = ratios * mixture.weights(rate)[:, None]
+        scales = mixture.draw_scales(odds / odds.sum(0), torch.rand(errors.shape, generator=generator))
+
+    filtered = scoring.run_filter(design, drift, (heights.exp() + fixed) * scales)
+    mean, variance, joint = kalman.coefficient_paths(filtered, times)
+    normals = torch.randn(_DRAWS_A_CHAIN, *mean.shape[1:], generator=generator)
+    chosen = mean[list(times), None] + torch.einsum("tijb,djb->tdib", kalman.square_root(joint), normals)
+    chosen = chosen.unflatten(3, (CHAINS, count)).transpose(2, 3).flatten(1, 2)
+    mean, variance = (part.unflatten(2, (CHAINS, count)) for part in (mean, variance))
+    mean, deviation = mean.mean(2), (variance.mean(2) + mean.var(2)).sqrt()
+    draws = torch.cat(kept[_SWEEPS:] or [heights.view(-1, CHAINS, count)], 1)
+    widening = (mixture.weights(rate[:count]) * torch.tensor(mixture.SCALES)[:, None]).sum(0)
+    draws = ((draws.exp() + design.floor[:count]) * widening).log()
+    # The level's own uncertainty, which the paths around it do not show.
+    spread = (draws.var(1) + 2 / design.observed[:, :count].sum(0)).sqrt()
+    paths = [
+        Paths(
+            mean[:, :terms, at],
+            deviation[:, :terms, at],
+            chosen[:, :, :terms, at],
+            draws[..., at].mean(1),
+            spread[:, at],
+        )
+        for at, terms in enumerate(len(fit.family.terms) for fit in fits)
+    ]
+    return paths, level, volatility
+
+
+def noise_likelihood(heights: Tensor, data: Tensor, rate: Tensor | None) -> Tensor:
+    """Of a log variance around its level. `data` holds the errors, the fixed variance and that level."""
+    return mixture.log_density(data[0], (heights[0] + data[2]).exp_() + data[1], rate)
+
+
+def _refitted(heights: Tensor, changing: Tensor, level: Tensor, volatility: Drift) -> tuple[Tensor, Drift]:
+    """A step of stochastic EM, from paths [time, chain, equation]."""
+    mean, fitted = fit_drift(lagged_moments(heights, volatility.order).mean(2))
+    parts = (new.float().where(changing, old) for new, old in zip(fitted, volatility, strict=True))
+    return mean.float().where(changing, level), Drift(*parts)
+
+
+def _draw_errors(design: Design, drift: Drift, variance: Tensor, generator: torch.Generator) -> Tensor:
+    """A posterior draw of the noise [time, batch], by Durbin and Koopman's simulation smoother."""
+
+    def normals(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator)
+
+    loadings, errors = design.loadings, variance.sqrt() * normals(*variance.shape)
+    columns = design.columns.clone()
+    columns[:, 0] -= (loadings * drift.simulate(normals(*loadings.shape))).sum(1) + errors
+    columns[:, 0] -= (columns[:, 1:] * normals(*columns[0, 1:].shape)).sum(1)
+    filtered = scoring.run_filter(design._replace(columns=columns), drift, variance)
+    pull = kalman.smooth(filtered.combined(kalman.regress(filtered).residual_weights().float())).pull
+    return errors + variance * pull[:, 0]

@@ -1,0 +1,173 @@
+"""The default estimator: score families with the Kalman filter, and combine them into an acyclic graph.
+
+Each round finds the best causal order among the families scored so far, then scores, in one batch, the
+neighbours of those that carry weight. It ends when there are no new neighbours.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from cfbench import progress
+from cfbench.models.ssm.edge_prior import EdgePrior
+from cfbench.models.ssm.families import Fit, Start, fit_families
+from cfbench.models.ssm.orders import Orders
+from cfbench.models.ssm.proposals import MAX_TERMS, Neighbours
+from cfbench.models.ssm.settings import Dynamics, Edge, Space
+from cfbench.models.ssm.table import Family, Table
+from cfbench.randomness import numpy_stream
+
+ALL_PARENT_SETS_UP_TO = 6  # variables
+_ROUNDS = 40
+_WEIGHTY = 0.1  # the probability from which a family's neighbours are scored
+_REFITS = 4
+_HEATS = (10, 40)
+_PATIENCE = 2  # rounds without progress
+_PROGRESS = 0.2  # in log posterior, for each variable
+
+
+class Graph(NamedTuple):
+    fits: list[Fit]  # of each variable's equation in the best graph
+    probability: dict[Edge, float]  # of every edge that has any
+
+
+class _Library:
+    """Every family scored so far, and the prior that weighs them."""
+
+    def __init__(self, table: Table, space: Space, dynamics: Dynamics) -> None:
+        self.table, self.space, self.dynamics = table, space, dynamics
+        self.candidates = table.pick(torch.tensor(space.terms))
+        self.fits: dict[Family, Fit] = {}
+        self.attempts: Counter[Family] = Counter()
+        self.waiting: dict[Family, Start] = {}
+        self.prior = EdgePrior([], space)
+
+    def propose(self, source: Neighbours, families: Iterable[Family]) -> None:
+        for family in families:
+            known = self.fits.get(family)
+            if known is None and len(family.terms) <= max(MAX_TERMS, len(source.family.terms)):
+                self.waiting.setdefault(family, source.start(family))
+            elif known and not known.settled and self.attempts[family] < _REFITS:
+                self.waiting[family] = known.end
+
+    def score_waiting(self) -> None:
+        self.attempts.update(self.waiting.keys())
+        for fit in fit_families(self.table, self.waiting, self.dynamics, self.candidates):
+            if fit.family not in self.fits or fit.score >= self.fits[fit.family].score - 1:
+                self.fits[fit.family] = fit
+        self.waiting = {}
+
+    def ranked(self) -> tuple[list[Fit], Orders]:
+        """The families that could matter: those not far behind one that needs no other parents."""
+        kept: list[tuple[Fit, float]] = []
+        leaders: dict[int, list[tuple[set[int], float]]] = {}
+        scored = [(fit, fit.score + self.prior.of(fit.family)) for fit in self.fits.values()]
+        for fit, score in sorted(scored, key=lambda pair: (pair[0].family.effect, -pair[1])):
+            parents, ahead = set(fit.family.parents), leaders.setdefault(fit.family.effect, [])
+            rival = next((other for fewer, other in ahead if fewer <= parents), None)
+            if rival is None:
+                ahead.append((parents, score))
+            if rival is None or rival - score < 8:
+                kept.append((fit, score))
+        fits = [fit for fit, _ in kept]
+        return fits, Orders([fit.family for fit in fits], np.array([score for _, score in kept]).clip(-1e8))
+
+
+def search(table: Table, space: Space, dynamics: Dynamics, seed: int = 0) -> Graph:
+    library, random = _Library(table, space, dynamics), numpy_stream(seed, "orders")
+    order, record, idle = list(range(space.variables)), -np.inf, 0
+    with progress.task("Scoring parent sets", None) as advance:
+        _seed(library)
+        for _ in range(_ROUNDS):
+            fits, orders = library.ranked()
+            order = orders.best(order, random)
+            chosen = [fits[at] for at in orders.choices(order)]
+            total = sum(fit.score + library.prior.of(fit.family) for fit in chosen)
+            idle, record = 0 if total > record + _PROGRESS * len(chosen) else idle + 1, max(total, record)
+            library.prior = EdgePrior([fit.family for fit in chosen], space)
+
+            weighty = np.flatnonzero(orders.probabilities(order, random, sweeps=10) > _WEIGHTY)
+            _explore(library, chosen, [fits[at] for at in weighty], order)
+            # A worse order may only be behind because nobody has improved its families.
+            for heat in _HEATS if idle < _PATIENCE else ():
+                rival = orders.shaken(order, heat, random)
+                _improve(library, [fits[at] for at in orders.choices(rival)], rival)
+            if idle or len(library.waiting) < 3 * len(chosen):
+                _improve(library, chosen, order, thoroughly=True)
+            if not library.waiting or idle > _PATIENCE:
+                break
+            advance(len(library.waiting))
+            library.score_waiting()
+    fits, orders = library.ranked()
+    order = orders.best(order, random)
+    probability: dict[Edge, float] = {}
+    for fit, weight in zip(fits, orders.probabilities(order, random, sweeps=200).tolist(), strict=True):
+        for cause, lag in fit.family.causes:
+            edge = (cause, fit.family.effect, lag)
+            probability[edge] = min(1.0, probability.get(edge, 0.0) + weight)
+    # The likeliest graph hangs on many near ties. This one gets the most edges right on average.
+    worth = np.array([_expected_hits(fit.family, probability) for fit in fits]) + 1e-4 * orders.scores
+    orders = Orders([fit.family for fit in fits], worth)
+    return Graph([fits[at] for at in orders.choices(orders.best(order, random, heat=0.01))], probability)
+
+
+def presence(edge: Edge, probability: dict[Edge, float]) -> float:
+    """The probability that the two variables are linked at that lag, whichever way."""
+    cause, effect, lag = edge
+    return min(1.0, probability.get(edge, 0.0) + (lag == 0) * probability.get((effect, cause, 0), 0.0))
+
+
+def _expected_hits(family: Family, probability: dict[Edge, float]) -> float:
+    """Less the cost of an edge. One that points the wrong way counts half."""
+    edges = [(cause, family.effect, lag) for cause, lag in family.causes]
+    return sum((probability[edge] + presence(edge, probability)) / 2 - 0.5 for edge in edges)
+
+
+def _seed(library: _Library) -> None:
+    """Score each variable on its own past, then with every parent set, or with every single parent."""
+    space = library.space
+    for effect in range(space.variables):
+        least = Family(effect).having(*space.needs(effect), drifting=False)
+        own = [(effect, lag) for lag in range(1, space.lags + 1) if space.allows(effect, (effect, lag))]
+        for count in range(min(len(own), 3) + 1):
+            library.waiting[least.having(*own[:count], drifting=False)] = Start()
+    library.score_waiting()
+    fits, orders = library.ranked()
+    largest = space.variables if space.variables <= ALL_PARENT_SETS_UP_TO else 1
+    for span in orders.spans:
+        source = Neighbours(fits[span.start], space)
+        library.propose(source, source.parent_sets(largest))
+        library.propose(source, source.larger(below=set(range(space.variables))))
+    library.score_waiting()
+
+
+def _explore(library: _Library, chosen: list[Fit], weighty: list[Fit], order: list[int]) -> None:
+    for fit in [*chosen, *weighty]:
+        source, effect = Neighbours(fit, library.space), fit.family.effect
+        library.propose(source, [fit.family, *source.smaller(), *source.sooner(order)])
+        library.propose(source, source.larger(_below(effect, chosen, order)))
+        for child in chosen:
+            if effect in child.family.parents:
+                library.propose(source, source.turned(child.family))
+
+
+def _improve(library: _Library, graph: list[Fit], order: list[int], thoroughly: bool = False) -> None:
+    for fit in graph:
+        source, below = Neighbours(fit, library.space), _below(fit.family.effect, graph, order)
+        library.propose(source, [fit.family, *source.smaller(), *source.larger(below)])
+        if thoroughly:
+            library.propose(source, source.unscreened(below))
+
+
+def _below(variable: int, graph: list[Fit], order: list[int]) -> set[int]:
+    """The variable and its descendants."""
+    below = {variable}
+    for other in order:
+        if below.intersection(graph[other].family.parents):
+            below.add(other)
+    return below

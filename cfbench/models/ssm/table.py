@@ -1,0 +1,146 @@
+"""The standardised variables and their lags, from which every regression picks its columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench.theory.rollout import CONSTANT
+
+Term = tuple[int, int]  # (variable, lag)
+INTERCEPT: Term = (CONSTANT, 0)
+EMPTY: Term = (CONSTANT - 1, 0)  # pads a batch's shorter regressions
+
+LEAST_NOISE = 1e-6  # as a share of a variable's variance; single precision resolves no less
+
+
+class Family(NamedTuple):
+    """One variable's equation. Terms are sorted, and the intercept is always among them."""
+
+    effect: int
+    drifting: tuple[Term, ...] = ()
+    constant: tuple[Term, ...] = (INTERCEPT,)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.drifting + self.constant
+
+    @property
+    def causes(self) -> list[Term]:
+        return [term for term in self.terms if term != INTERCEPT]
+
+    @property
+    def parents(self) -> list[int]:
+        """The same-period causes."""
+        return [variable for variable, lag in self.causes if lag == 0]
+
+    def without(self, *terms: Term) -> Family:
+        drifting, constant = (tuple(t for t in part if t not in terms) for part in self[1:])
+        return Family(self.effect, drifting, constant)
+
+    def relabelled(self, label: Callable[[Term], Term]) -> Family:
+        drifting, constant = (tuple(sorted(map(label, part))) for part in self[1:])
+        return Family(label((self.effect, 0))[0], drifting, constant)
+
+    def having(self, *terms: Term, drifting: bool) -> Family:
+        rest = self.without(*terms)
+        if drifting:
+            return rest._replace(drifting=tuple(sorted({*rest.drifting, *terms})))
+        return rest._replace(constant=tuple(sorted({*rest.constant, *terms})))
+
+
+class Scaling(NamedTuple):
+    """What makes the variables free of units; each [variables]."""
+
+    centre: Tensor
+    spread: Tensor
+    floor: Tensor  # the least noise variance, after scaling: values are rounded to some step
+    persistence: Tensor  # the lag-1 autocorrelation, which carries a value across a gap
+
+    @classmethod
+    def of(cls, values: Tensor) -> Scaling:
+        """From [time, variables] with NaN in gaps."""
+        # A drifting coefficient turns an error in the centre into noise, and with the heavy tails that
+        # drift brings, the median's error is much the smaller.
+        centre = ((values.nanmedian(0).values - (-values).nanmedian(0).values) / 2).nan_to_num(0.0)
+        spread = (values - centre).square().nanmean(0).sqrt()
+        spread = spread.where(spread > 0, 1.0)
+        scaled = (values - centre) / spread
+        steps = scaled.sort(0).values.diff(dim=0)
+        step = steps.where(steps > 1e-9, torch.inf).amin(0).nan_to_num(posinf=0.0)
+        persistence = (1 - scaled.diff(dim=0).square().nanmean(0) / 2).nan_to_num(0.0).clamp(0, 1)
+        return cls(centre, spread, (step.square() / 12).clamp(LEAST_NOISE, 0.05), persistence)
+
+
+class Design(NamedTuple):
+    """A batch of regressions. The drifting terms come first in each."""
+
+    columns: Tensor  # [time, 1 + slots, batch]: the effect, then the terms
+    doubt: Tensor | None  # [time, slots, batch] variance of the terms that were filled in
+    observed: Tensor  # [time, batch] bool
+    floor: Tensor  # [batch]
+    drifts: Tensor  # [drifting slots, batch] bool
+
+    @property
+    def loadings(self) -> Tensor:
+        return self.columns[:, 1 : 1 + len(self.drifts)] * self.drifts
+
+    def rows(self, span: slice) -> Design:
+        doubt = None if self.doubt is None else self.doubt[span]
+        return self._replace(columns=self.columns[span], doubt=doubt, observed=self.observed[span])
+
+    def select(self, members: Tensor) -> Design:
+        return Design(*(None if part is None else part[..., members] for part in self))  # type: ignore[arg-type]
+
+
+class Table:
+    """Row t is step `skip` + t of the data, so that every family is scored on the same rows."""
+
+    def __init__(self, values: Tensor, skip: int, scaling: Scaling | None = None) -> None:
+        """`values` is [time, variables], with NaN in gaps; `skip` is at least the largest lag."""
+        self.scaling = scaling or Scaling.of(values)
+        self.skip, self.rows, self.variables = skip, len(values) - skip, values.shape[1]
+        scaled = (values - self.scaling.centre) / self.scaling.spread
+        self.observed = ~scaled.isnan()
+        # A gap is filled from the past alone: interpolating would put the effect among its own causes.
+        times = torch.arange(len(values))[:, None]
+        latest = times.where(self.observed, -1).cummax(0).values
+        kept = self.scaling.persistence.pow(times - latest) * (latest >= 0)
+        self.filled = scaled.gather(0, latest.clamp(min=0)).nan_to_num(0.0) * kept
+        # The two further series are those of EMPTY and INTERCEPT.
+        ones = torch.ones(1, len(values))
+        self._series = torch.cat([self.filled.T.float(), 0 * ones, ones])
+        self._doubt = torch.cat([1 - kept.T.square().float(), 0 * ones, 0 * ones])
+
+    @classmethod
+    def whole(cls, values: Tensor, lags: int, scaling: Scaling | None = None) -> Table:
+        """A row for every step: the lags before the first count as missing."""
+        return cls(torch.nn.functional.pad(values, (0, 0, lags, 0), value=torch.nan), lags, scaling)
+
+    def pick(self, terms: Tensor, series: Tensor | None = None) -> Tensor:
+        """[time, ...] float32, for terms [..., 2]."""
+        windows = (self._series if series is None else series).unfold(1, self.rows, 1)
+        return windows[terms[..., 0], self.skip - terms[..., 1]].movedim(-1, 0).contiguous()
+
+    def design(self, families: Sequence[Family]) -> Design:
+        counts = torch.tensor([len(family.drifting) for family in families])
+        drifts = torch.arange(max(1, int(counts.max())))[:, None] < counts
+        return self.design_of(
+            torch.tensor([family.effect for family in families]), slots_of(families), drifts
+        )
+
+    def design_of(self, effects: Tensor, terms: Tensor, drifts: Tensor) -> Design:
+        columns = self.pick(torch.cat([torch.stack([effects, 0 * effects], -1)[None], terms]))
+        doubt = None if self.observed.all() else self.pick(terms, self._doubt)
+        observed = self.observed[self.skip :, effects]
+        return Design(columns, doubt, observed, self.scaling.floor[effects].float(), drifts)
+
+
+def slots_of(families: Sequence[Family]) -> Tensor:
+    """The terms [slots, batch, 2], padded with EMPTY."""
+    slots = max(len(family.terms) for family in families)
+    padded = [family.terms + (EMPTY,) * (slots - len(family.terms)) for family in families]
+    return torch.tensor(padded).transpose(0, 1)

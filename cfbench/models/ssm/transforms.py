@@ -1,0 +1,60 @@
+"""Logarithms and differences, taken before the model sees a variable and undone in its forecasts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench.theory.rollout import CONSTANT, Wiring
+
+NAMES = ("none", "log", "difference", "log_difference")
+
+
+class Transforms(NamedTuple):
+    """Each [variables]. A variable's *level* is its value, or the log of that."""
+
+    least: Tensor  # above 0 where logs are taken: an edit to less than this counts as this
+    differenced: Tensor  # bool
+
+    @classmethod
+    def named(cls, names: Sequence[str], values: Tensor) -> Transforms:
+        """`values` is [time, variables], with NaN in gaps."""
+        logged = torch.tensor([name.startswith("log") for name in names])
+        least = (values.nan_to_num(torch.inf).amin(0) / 1000).where(logged, 0.0)
+        return cls(least, torch.tensor([name.endswith("difference") for name in names]))
+
+    def select(self, variables: slice) -> Transforms:
+        return Transforms(self.least[variables], self.differenced[variables])
+
+    def levels(self, values: Tensor) -> Tensor:
+        return values.clamp(min=self.least).log().where(self.least > 0, values)
+
+    def values(self, levels: Tensor) -> Tensor:
+        """From levels [time, variables, draws]."""
+        return levels.exp().where(self.least[:, None] > 0, levels) if self.least.any() else levels
+
+    def modelled(self, levels: Tensor) -> Tensor:
+        return levels.diff(dim=0, prepend=levels[:1] * torch.nan).where(self.differenced, levels)
+
+
+class InLevels:
+    """Equations in differences, rewritten in levels: only there can do() set a variable's value."""
+
+    def __init__(self, wiring: Wiring, differenced: Tensor) -> None:
+        """`differenced` is [variables], given ones included."""
+        self.needed, self.wiring = bool(differenced.any()), wiring
+        equations = torch.arange(wiring.cause.shape[1])
+        self.earlier = (differenced[wiring.cause] & (wiring.cause != CONSTANT))[..., None]
+        self.carried = differenced[None, equations, None].float()
+        if self.needed:
+            cause = torch.cat([wiring.cause, wiring.cause, equations[None]])
+            self.wiring = Wiring(cause, torch.cat([wiring.lag, wiring.lag + 1, torch.ones_like(cause[:1])]))
+
+    def coefficients(self, plain: Tensor) -> Tensor:
+        """From and to [slots, equations, draws]."""
+        if not self.needed:
+            return plain
+        return torch.cat([plain, -plain * self.earlier, self.carried.expand(-1, -1, plain.shape[-1])])

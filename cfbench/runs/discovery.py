@@ -1,0 +1,41 @@
+"""A discovery's folder. It holds data and replicas as a training run does, so `whatif` can read it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from cfbench import specs
+from cfbench.models.ssm.discovery import Findings
+from cfbench.models.ssm.forecaster import SSM
+from cfbench.runs.files import read_table, write_table
+from cfbench.runs.folder import Folder
+from cfbench.runs.saved import SavedRun, save_fit
+
+KIND = "discover"
+TABLES = {
+    "edges": "edges.csv",
+    "candidates": "candidates.csv",
+    "paths": "paths.parquet",
+    "volatility": "volatility.parquet",
+    "responses": "responses.parquet",
+}
+
+
+def config_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings, and the forecaster that reloads the replicas."""
+    shared = {key: settings[key] for key in ("lags", "order", "volatility_order", "noise")}
+    return {**settings, "name": "ssm", "model": specs.describe(SSM(graph=True, **shared))}
+
+
+def save_findings(folder: Folder, findings: Findings) -> None:
+    for field, name in TABLES.items():
+        write_table(folder, name, getattr(findings, field))
+    save_fit(folder, findings.dataset, findings.replicas)
+    folder.record(notes=list(findings.notes), replicas_differ_by=findings.replicas_differ_by)
+    folder.finish()
+
+
+def load_findings(folder: Folder) -> Findings:
+    run, tables = SavedRun(folder), {field: read_table(folder, name) for field, name in TABLES.items()}
+    return Findings(**tables, notes=folder.manifest["notes"], dataset=run.dataset, replicas=run.replicas)

@@ -1,0 +1,8 @@
+# The time-varying causal state-space model. It also takes values forced in the future.
+_target_: cfbench.models.ssm.forecaster.SSM
+graph: null # whether aligned series drive each other; by default they do, up to 12 series
+lags: 1 # the largest lag of an edge between series; each series' own lags are chosen from the data
+order: 1 # of each coefficient's autoregression
+volatility_order: 1 # of each log variance's; 0 for a constant variance
+noise: mixture # or gaussian
+log: false # whether to model logarithms
