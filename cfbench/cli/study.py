@@ -6,6 +6,7 @@ from typing import Any
 
 from cfbench import specs
 from cfbench.cli import terminal
+from cfbench.errors import InputError
 from cfbench.report import style
 from cfbench.report.summary import number
 from cfbench.runs.files import read_table, write_table
@@ -16,6 +17,10 @@ SHOWN_TABLE = "summary.csv"
 
 def run(settings: dict[str, Any]) -> None:
     """`study.run(seed)` gives tables by file name, and `figures(tables)` gives figures by name."""
+    if settings["logger"]:
+        raise InputError(
+            f"A logger follows one model's audit, and {settings['name']} is a study. Leave out logger=."
+        )
     config = {key: settings[key] for key in ("name", "study", "figures", "seed", "out")}
     study, draw = specs.build(config["study"]), specs.build(config["figures"])
     with claim(config["out"] or fresh_path(config["name"]), "study", config) as folder:

@@ -61,7 +61,11 @@ def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
             causes = [job.return_value for job in launcher.launch(overrides, initial_job_idx=0)]
         except Exception as error:  # each launcher has errors of its own for a worker that died
             raise RunError(f"The sweep stopped: {_cause(error)}\n{how_to_continue(root)}") from error
-        if settings[0].get("report") and not settings[0].get("study") and None in causes:
+        done = {name for name, cause in zip(jobs, causes, strict=True) if not cause}
+        if any(
+            job.get("report") and not job.get("study") and folder_name(command, job) in done
+            for job in settings
+        ):
             from cfbench.cli import report
 
             report.run({"runs": str(root), "out": None, "formats": ["pdf"]})

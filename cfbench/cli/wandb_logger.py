@@ -8,6 +8,8 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -113,11 +115,8 @@ class Log:
 
 def _client() -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    try:
-        import wandb
-    except ImportError:
-        wandb = None
-    # Without the package, a folder of W&B's logs in the working directory is imported in its place.
-    if not hasattr(wandb, "init"):
+    # Without the package, a folder of W&B's logs on the path would be imported in its place.
+    found = find_spec("wandb")
+    if not (found and found.origin):
         raise InputError("logger=wandb needs the wandb package: pip install wandb")
-    return wandb
+    return import_module("wandb")

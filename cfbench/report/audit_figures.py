@@ -64,7 +64,7 @@ def disagreement(parts: Sequence[Comparison]) -> Figure:
     figure, axes = style.panels(
         len(parts),
         2 + has_second,
-        (WIDTH / (2 + has_second), np.mean(heights)),
+        (WIDTH / (2 + has_second), sum(heights) / len(parts)),
         sharey="row",
         height_ratios=heights,
     )

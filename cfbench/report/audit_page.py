@@ -60,9 +60,8 @@ def audit_report(
         sections.every_metric(comparison),
         Section("Settings", code=settings, folded=True),
     ]
-    return Report(
-        f"{model} on {dataset.name}", " · ".join(facts), findings(results, replicas_differ_by), parts
-    )
+    title, sentences = f"{model} on {dataset.name}", findings(results, replicas_differ_by)
+    return Report(title, " · ".join(facts), sentences, parts, footnote=sections.FOOTNOTE)
 
 
 def audit_page(

@@ -114,7 +114,7 @@ def leaderboard(part: Comparison, name: str = "leaderboard") -> Table:
     if len(ranks):
         places = (ranks.astype(str) + " of " + peers.transform("size").astype(str)).replace("1 of 1", "alone")
         cells["robustness rank"] = places + " [" + headline["replicas_differ_by"] + "]"
-    numbers = cells[[]].join(ranks).reset_index().merge(_joined(list(columns.values())))
+    numbers = values.merge(_joined(list(columns.values()))).join(ranks, "model")
     caption = (
         f"Most accurate first. The rank is by disagreement under {lead}, only among models whose replicas "
         "differ by the same thing. Brackets are 95% intervals for these dates: a bootstrap over series, "

@@ -79,7 +79,7 @@ def comparison_report(runs: Sequence[Found], left_out: Sequence[str], place: Pat
     models = comparison.models[0] if len(comparison.models) == 1 else f"{len(comparison.models):,} models"
     title = f"{models} on {datasets[0] if len(datasets) == 1 else f'{len(datasets):,} datasets'}"
     subtitle = f"{counted(len(runs), 'run')} · {counted(len({run.seed for run in runs}), 'seed')}"
-    return Report(title, subtitle, verdicts(comparison), page, left_out)
+    return Report(title, subtitle, verdicts(comparison), page, left_out, sections.FOOTNOTE)
 
 
 def _endings(datasets: Sequence[str]) -> dict[str, str]:

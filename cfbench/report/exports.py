@@ -10,6 +10,7 @@ import pandas as pd
 
 from cfbench.runs.files import csv_text
 
+MOST_COLUMNS_UNSTACKED = 6  # in wider LaTeX tables, an interval goes under its value
 FIGURES = re.compile(r"[-+0-9.,e ±\[\]]*")
 # An underscore inside a word has no meaning in Markdown.
 MARKDOWN_SIGN = re.compile(r"[\\`*\[\]<>|$&#~!]|(?<![^\W_])_|_(?![^\W_])")
@@ -47,7 +48,7 @@ class Table:
 
     def rows(self) -> list[list[str]]:
         """A label is left out where it and those before it repeat the row above."""
-        rows = self.cells.to_numpy().tolist()
+        rows: list[list[str]] = self.cells.to_numpy().tolist()
         return [
             ["" if i < self.labels and row[: i + 1] == above[: i + 1] else cell for i, cell in enumerate(row)]
             for row, above in zip(rows, [[], *rows], strict=False)
@@ -69,22 +70,32 @@ class Table:
         def escaped(text: str) -> str:
             return one_line(text).translate(LATEX_SIGNS)
 
-        def line(row: Sequence[str]) -> str:
-            return "    " + " & ".join(map(escaped, row)) + r" \\"
+        def stacked(cell: str, before: str) -> str:
+            parts = re.split(before, cell, maxsplit=1)
+            if len(parts) == 1 or len(self.cells.columns) <= MOST_COLUMNS_UNSTACKED:
+                return escaped(cell)
+            return (
+                rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{escaped(parts[0])}\\{escaped(parts[1])}\end{{tabular}}"
+            )
+
+        def line(row: Sequence[str], second_line: str = r" (?=\[)") -> str:
+            figures = (stacked(cell, second_line) for cell in row[self.labels :])
+            return "      " + " & ".join([*map(escaped, row[: self.labels]), *figures]) + r" \\"
 
         return "\n".join(
             [
-                r"% Needs \usepackage{booktabs}.",
+                r"% Needs \usepackage{booktabs,graphicx}. A table too wide for the text is shrunk to fit.",
                 r"\begin{table}",
-                r"  \centering\small",
-                rf"  \caption{{{escaped(f'{self.title}. {self.caption}')}}}",
-                rf"  \begin{{tabular}}{{{'l' * self.labels:r<{len(self.cells.columns)}}}}",
-                r"    \toprule",
-                line(list(self.cells)),
-                r"    \midrule",
+                r"  \centering",
+                rf"  \caption{{{escaped(f'{self.title}. {self.caption}'.strip())}}}\smallskip",
+                r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"    \begin{{tabular}}{{{'l' * self.labels:r<{len(self.cells.columns)}}}}",
+                r"      \toprule",
+                line(list(self.cells), second_line="(?<=,) "),
+                r"      \midrule",
                 *map(line, self.rows()),
-                r"    \bottomrule",
-                r"  \end{tabular}",
+                r"      \bottomrule",
+                r"    \end{tabular}}",
                 "\\end{table}\n",
             ]
         )

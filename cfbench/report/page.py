@@ -58,6 +58,7 @@ class Report:
     findings: Sequence[str]
     sections: Sequence[Section]
     left_out: Sequence[str] = ()
+    footnote: str = ""
 
     @property
     def tables(self) -> list[Table]:

@@ -16,6 +16,10 @@ from cfbench.report.exports import Table
 from cfbench.report.page import Picture, Section
 from cfbench.report.series import Ranking
 
+FOOTNOTE = (
+    "“The paper” is Vankadara and others, Causal Forecasting: Generalization Bounds for Autoregressive "
+    "Models. The command “cfbench report runs=DIR” compares runs, and writes the figures as PDF."
+)
 GLOSSARY = """\
 Replicas: copies of one model, fitted to the same data with different random draws. Where their forecasts
 differ, at least one is wrong. Where they agree, all may still be wrong.

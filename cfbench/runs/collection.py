@@ -55,9 +55,7 @@ def collect(root: Path) -> tuple[list[Found], list[str]]:
     for run in _named_apart(runs):
         earlier = first.setdefault((run.dataset, run.model, run.seed), run)
         if earlier is not run:
-            left_out.append(
-                f"{run.folder.path} repeats {earlier.folder.path}, seed included; it counts once."
-            )
+            left_out.append(f"{run.folder.path} repeats the settings and seed of {earlier.folder.path}.")
     return [first[key] for key in sorted(first)], left_out
 
 

@@ -12,12 +12,13 @@ from typing import Any
 
 import pandas as pd
 import torch
+from pandas.api.types import infer_dtype
 
 from cfbench.runs.folder import Folder
 
 # A spreadsheet would run such a cell as a formula. One that starts with the escape is escaped too.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-TEXT_COLUMNS = ("unique_id", "dataset", "model", "condition", "metric", "column")
+TEXT_TYPES = ["object", "category", "string"]
 
 
 def csv_text(table: pd.DataFrame) -> str:
@@ -35,7 +36,7 @@ def _escaped(text: str) -> str:
 def _with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
     """Each distinct text is changed once, because a long table repeats few."""
     changed = {}
-    for name in table.select_dtypes(["object", "category", "string"]):
+    for name in table.select_dtypes(TEXT_TYPES):
         cells = {
             cell: change(cell) if isinstance(cell, str) else cell for cell in table[name].dropna().unique()
         }
@@ -45,17 +46,24 @@ def _with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFra
 
 def write_table(folder: Folder, name: str, table: pd.DataFrame) -> None:
     """As CSV or Parquet, by the name's ending."""
-    folder.write(name, csv_text(table) if name.endswith(".csv") else partial(table.to_parquet, index=False))
+    if not name.endswith(".csv"):
+        return folder.write(name, partial(table.to_parquet, index=False))
+    folder.write(name, csv_text(table))
+    # A CSV cannot tell a series called 007 from a number. The manifest is saved when the folder is finished.
+    candidates = table.select_dtypes(TEXT_TYPES).items()
+    texts = [column for column, cells in candidates if infer_dtype(cells.astype(object)) == "string"]
+    folder.manifest.setdefault("text_columns", {})[name] = texts
 
 
 def read_table(folder: Folder, name: str) -> pd.DataFrame:
-    return folder.read(name, _read_csv if name.endswith(".csv") else pd.read_parquet)
+    texts = folder.manifest.get("text_columns", {}).get(name, [])
+    return folder.read(name, partial(_read_csv, texts=texts) if name.endswith(".csv") else pd.read_parquet)
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
+def _read_csv(path: Path, texts: list[str]) -> pd.DataFrame:
     table = pd.read_csv(
         path,
-        dtype=dict.fromkeys(TEXT_COLUMNS, str),
+        dtype=dict.fromkeys(texts, str),
         keep_default_na=False,
         na_values=[""],
         float_precision="round_trip",

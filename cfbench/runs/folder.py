@@ -91,9 +91,9 @@ class Folder:
                 os.fsync(file.fileno())
             unfinished.replace(path)
         except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else error
             raise RunError(
-                f"Cannot write {path}: {error.strerror or error}. What was saved before is intact. "
-                f"{how_to_continue(self.path)}"
+                f"Cannot write {path}: {cause}. What was saved before is intact. {how_to_continue(self.path)}"
             ) from error
         finally:
             with suppress(OSError):

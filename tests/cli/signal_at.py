@@ -1,13 +1,18 @@
 """`signal_at.py SIGNAL STAGE ARGUMENTS...`: cfbench train, with a signal in the midst of a stage."""
 
+import gc
 import os
+import pkgutil
 import signal
 import sys
 from unittest.mock import patch
 
 from cfbench.cli.main import main
-from cfbench.models.neural import forecaster, training
 
+gc.disable()  # Lightning then imports a second sooner
+forecaster, training = (
+    pkgutil.resolve_name(f"cfbench.models.neural.{m}") for m in ("forecaster", "training")
+)
 name, stage, *arguments = sys.argv[1:]
 # What is called, and whether this call is the moment.
 owner, function, due = {

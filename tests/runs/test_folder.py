@@ -88,7 +88,8 @@ def test_a_slug_is_one_short_visible_name(words):
 
 
 @given(st.lists(st.text("=+-@\t\r\n'\", aNü1", min_size=1, max_size=5), min_size=1, max_size=5))
-@example(["NA", "007", "'=1", " ", "a\rb"])
+@example(["NA", "'=1", " ", "a\rb"])
+@example(["007", "1e3"])
 def test_text_survives_a_csv_and_never_starts_a_formula(tmp_path_factory, texts):
     table = pd.DataFrame({"unique_id": pd.Categorical(texts), "value": -0.1})
     folder = Folder(tmp_path_factory.mktemp("csv"), {})

@@ -11,7 +11,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import lightning.pytorch as lightning
 import torch
@@ -98,14 +98,15 @@ class Replicas(lightning.LightningModule):
         for weight in weights:
             weight.grad = None
         with global_generator.keyed(*key, "dropout") if self.has_dropout else nullcontext():
-            loss = self.models[replica].loss(*batch)
+            loss = cast(Model, self.models[replica]).loss(*batch)
         loss.backward()
         norm = nn.utils.clip_grad_norm_(weights, self.plan.training.clip_norm, foreach=True)
         return loss.detach().where(norm.isfinite(), torch.nan)
 
     @torch.no_grad()
     def _keep_if_best(self, replica: int) -> None:
-        model = self.models[replica]
+        assert self.validation
+        model = cast(Model, self.models[replica])
         loss = model.eval().loss(*self.validation)
         model.train()
         if loss <= self.best_losses[replica]:
@@ -137,12 +138,12 @@ class _AfterEachStep(lightning.Callback):
     def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
         self.advance(trainer.global_step)
 
-    def on_train_batch_end(self, trainer: lightning.Trainer, module: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: lightning.Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
         self.advance(1)
         if self.journal and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
             self.saved_at = time.monotonic()
             trainer.save_checkpoint("journal", weights_only=False)
-            self.journal.record_losses(module.losses[: trainer.global_step].cpu())
+            self.journal.record_losses(pl_module.losses[: trainer.global_step].cpu())
 
 
 class PlainSignals(lightning.Callback):
@@ -201,4 +202,4 @@ def train(
         trainer.fit(replicas, range(schedule.steps), ckpt_path=resume_from, weights_only=True)
     if plan.journal:
         plan.journal.record_losses(replicas.losses.cpu())
-    return list(replicas.best)
+    return cast(list[Model], list(replicas.best))
