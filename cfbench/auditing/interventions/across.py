@@ -23,13 +23,16 @@ class AcrossSeries(Intervention):
 
     def edits(self, query: Query, seed: int, window: int) -> list[Edit]:
         history = query.history
-        can_give = history.observed[:, -1]
-        others = can_give.sum() - can_give.long()  # [series] how many donors each can choose from
-        recipients = others.nonzero()[:, 0]
-        draw = torch.rand(history.series, generator=stream(seed, "across_ts", window), dtype=torch.float64)
-        choice = (draw * others).long()
-        choice += can_give & (choice >= can_give.cumsum(0) - 1)  # step over the series itself
-        donors = can_give.nonzero()[:, 0][choice[recipients]]
+        generator, givers = stream(seed, "across_ts", window), history.observed[:, -1].nonzero()[:, 0]
+        if not len(givers):
+            return []
+        # Values are passed around a random ring, so each is given once. Independent draws would add a spread
+        # of their own, which a bootstrap over the recipients does not see.
+        ring = givers[torch.randperm(len(givers), generator=generator)]
+        donors = ring[torch.randint(len(ring), (history.series,), generator=generator)]
+        donors[ring] = ring.roll(1)
+        recipients = (donors != torch.arange(history.series)).nonzero()[:, 0]
+        donors = donors[recipients]
         values = history.values[donors, -1]
         if self.scaled:
             mean, deviation = masked.moments(history.values, history.observed)
