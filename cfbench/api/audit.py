@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
+from omegaconf import OmegaConf
 
 from cfbench import pool, specs
 from cfbench.api.audit_result import Audit, LossKeeper
@@ -49,8 +50,9 @@ def audit(
         forecaster: something to train (a cfbench model, a GluonTS estimator or `fit(data, seed)`), something
             fitted (a GluonTS predictor, `f(history, horizon)` or `f(history_df, future_df)`), or a list of
             these, each of which is then one replica.
-        data: a long or wide DataFrame, a Series, a GluonTS dataset, a file's path, or a simulator.
-        horizon, windows: the last `windows` × `horizon` steps are held out. A simulator has its own.
+        data: a long or wide DataFrame, a Series, a GluonTS dataset, a file's path, a simulator, or a
+            dataset's name, such as "m4_hourly".
+        horizon, windows: the last `windows` × `horizon` steps are held out. A simulator object has its own.
         replicas: how many to train of a single forecaster; by default 2.
         samples: paths for each series, from models that can be told how many to draw.
         trained_until: the last date that the fitted forecasters saw, or "cutoff" if they saw nothing of the
@@ -61,6 +63,7 @@ def audit(
         workers: threads; by default one for each CPU.
         layout: what the data's columns are, such as `known=["price"]`; see `data.readers.Layout`.
     """
+    data = _named(data, horizon, windows) if isinstance(data, str) else data
     has_integer_ids = isinstance(data, pd.DataFrame) and not layout.get("id")
     has_integer_ids = has_integer_ids and pd.api.types.is_integer_dtype(data.get("unique_id"))
     model = as_forecaster(forecaster, trained_until, has_integer_ids)
@@ -92,7 +95,7 @@ def audit(
     )
     config = {
         "name": name,
-        "model": model,
+        "model": model.settings() if isinstance(model, Given) else model,
         "dataset": source,
         "intervention": protocol.interventions,
         "metric": protocol.metrics,
@@ -109,6 +112,18 @@ def audit(
         config=specs.describe(config),
         losses=losses.curves,
     )
+
+
+def _named(name: str, horizon: int | None, windows: int | None) -> Any:
+    """The dataset that `dataset=` knows by this name; otherwise the name, as a path."""
+    presets = {
+        file.name.removesuffix(".yaml"): file for file in (files("cfbench.conf") / "dataset").iterdir()
+    }
+    if name == "file" or name not in presets or Path(name).is_file():
+        return name
+    sizes = {key: size for key, size in (("horizon", horizon), ("windows", windows)) if size is not None}
+    preset = OmegaConf.merge(OmegaConf.create(presets[name].read_text()), sizes)
+    return specs.build(OmegaConf.to_container(preset, resolve=True))
 
 
 def _dataset(
@@ -128,7 +143,6 @@ def _dataset(
     windows = 1 if windows is None else windows
     require_windows(horizon, windows)
     panel, notes = read_panel(data, Layout(**layout))
-    pa.default_memory_pool().release_unused()  # Arrow would hold on to what reading needed
     name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
     return hold_out(name, panel, horizon, windows, notes=notes)
 

@@ -6,7 +6,7 @@ import html
 import os
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,7 +74,11 @@ class Audit(Results):
         path = fresh_path(self.config["name"], self.dataset.name) if path is None else path
         with claim(path, "audit", self.config, saved.fingerprint(self.dataset.panel)) as folder:
             if not folder.finished:
-                saved.save_fit(folder, self.dataset, self.replicas)
+                # A truth can be had again only from a simulator that the config describes.
+                described = "_target_" in self.config["dataset"]
+                saved.save_fit(
+                    folder, self.dataset if described else replace(self.dataset, oracle=None), self.replicas
+                )
                 folder.record(data_seed=self.config["seed"], replicas_differ_by=self.replicas_differ_by)
                 if self.losses is not None:
                     FolderJournal(folder).record_losses(self.losses)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cfbench.auditing.effect_findings import effect_findings
 from cfbench.auditing.evidence import OBSERVATIONAL
 from cfbench.auditing.results import Results
 from cfbench.errors import some_of
@@ -41,7 +42,7 @@ def findings(results: Results, replicas_differ_by: str = "training seed") -> lis
             f"The replicas differ by {replicas_differ_by}. Where they disagree, at least one is wrong; where "
             "they agree, they can still be wrong together, so agreement is no evidence of a right answer."
         )
-    return sentences
+    return [*effect_findings(results.table), *sentences]
 
 
 def _verdict(changes: pd.DataFrame, headline: pd.Series) -> list[str]:

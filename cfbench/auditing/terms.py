@@ -60,7 +60,7 @@ class Terms:
 
     def _score(self, values: Tensor, weights: Tensor) -> Tensor:
         ratio = (values / weights).where(weights > 0, torch.nan)
-        # Less its sampling noise, a mean square can fall below 0. Raising each to 0 would bias their mean.
+        # Less its sampling noise, a mean square can fall below 0. Raising it to 0 would bias a mean.
         return ratio.abs().sqrt().copysign(ratio) if self.root else ratio
 
     def _combine(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -41,7 +43,9 @@ class ChronosBolt(Forecaster):
         ]
 
     def restore(self, state: State, training: Training) -> Replica:
-        # A saved config must not be able to start a download.
+        # A saved config must neither start a download nor have a stranger's model files read.
+        if not _is_official(self.weights[state["index"]]):
+            raise InputError("Of Chronos-Bolt, only Amazon's own weights are reloaded from a run folder.")
         return self._replica(state, training, download=False)
 
     def _replica(self, state: State, training: Training, download: bool) -> Replica:
@@ -75,5 +79,9 @@ class ChronosReplica(Outside):
         ]
         return Forecast(None, torch.cat(batches).double())
 
-    def state(self) -> State:
-        return self._state
+    def state(self) -> State | None:
+        return self._state if _is_official(self.name) else None
+
+
+def _is_official(weights: str) -> bool:
+    return bool(re.fullmatch(r"amazon/chronos-bolt-\w+", weights)) and not Path(weights).exists()

@@ -17,8 +17,9 @@ from cfbench.models.adapters.gluonts_estimator import GluonTS
 from cfbench.models.adapters.gluonts_predictor import PredictorReplica, require_reach
 from cfbench.models.adapters.outside import Outside, outside_code
 from cfbench.models.adapters.seen import TrainedUntil
-from cfbench.models.interface import Forecaster, Plan, Replica
+from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
 from cfbench.randomness import key_to_seed
+from cfbench.specs import Spec
 
 KINDS = ("array", "frame", "fit")
 
@@ -68,6 +69,20 @@ class Given(Forecaster):
             for k, (member, name) in enumerate(zip(self.members, self.names, strict=True))
         ]
 
+    def restore(self, state: State, training: Training) -> Replica:
+        raise InputError(
+            "A list of forecasters cannot be reloaded from a run folder. Audit it again in Python."
+        )
+
+    def settings(self) -> Spec:
+        """For a run's config. A function leaves only its name: what is bound to it may be data or a secret."""
+        members = zip(self.members, self.names, strict=True)
+        return {
+            "_target_": f"{__name__}.Given",
+            "forecasters": [member if isinstance(member, Forecaster) else name for member, name in members],
+            "trained_until": None if self.trained_until is None else str(self.trained_until),
+        }
+
     def _replica(self, member: Any, name: str, index: int, train: Panel, plan: Plan) -> Replica:
         seed = key_to_seed(plan.seed, "replica", index) % 2**31  # what every library takes as a seed
         if isinstance(member, Forecaster):
@@ -101,7 +116,8 @@ def as_forecaster(given: Any, trained_until: TrainedUntil = None, integer_ids: b
     several = Given(given if isinstance(given, list | tuple) else [given], trained_until, integer_ids)
     if trained_until is not None and not any(several.is_fitted):
         raise InputError(
-            "trained_until is for fitted functions and predictors; these are trained by the audit."
+            "trained_until is for fitted functions and predictors. These are trained by the audit, or, like "
+            "ChronosBolt, take a trained_until of their own."
         )
     first, *others = several.members
     return first if isinstance(first, Forecaster) and not others else several

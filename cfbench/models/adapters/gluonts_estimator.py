@@ -136,7 +136,7 @@ class GluonTS(Forecaster):
 def _codes(train: Panel) -> Codes:
     """Static categories stay codes, which GluonTS embeds."""
     return {
-        name: ColumnCode.learn(name, c)
+        name: ColumnCode.learn(name, train, one_slope=True)
         for name, c in train.covariates.items()
         if c.role != "static" or c.categories is None
     }

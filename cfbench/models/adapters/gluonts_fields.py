@@ -38,7 +38,7 @@ def features(query: Query, codes: Codes) -> dict[str, np.ndarray]:
     for name, covariate in query.history.covariates.items():
         line = query.timeline(name) if covariate.role == "known" else covariate.values
         if name in codes:
-            columns = codes[name].apply(line, covariate.categories).mT
+            columns = codes[name].apply(line, covariate.categories, torch.float32).mT
         elif covariate.role == "static" and covariate.categories is not None:
             columns = line.nan_to_num(len(covariate.categories))[:, None]  # missing is a category of its own
         else:

@@ -22,7 +22,7 @@ from cfbench.models.interface import LEVELS, Forecast, Replica
 from cfbench.randomness import Uniforms, key_to_seed
 
 SAMPLES_PER_CHUNK = 250_000
-NOISE_BATCHES = 8
+NOISE_BATCHES = 5
 
 
 @contextmanager
