@@ -1,6 +1,6 @@
 """The simulation study against a scikit-learn loop on the same processes, samples, grids and folds.
 
-    python -m benchmarks.bounds_study [speed | agreement | scaling]
+    python -m benchmarks.bounds_study [speed | agreement | scaling | command]
 
 The loop is timed on a sample of the processes, on all cores, with its workers already started. It gets its
 data for free and computes only S and G; the study also draws, simulates and computes every bound.
@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -122,9 +123,20 @@ def agreement(count: int = 20) -> None:
 
 
 def scaling() -> None:
+    """Processor time on one worker, which other jobs on the machine hardly disturb."""
+    rows = []
+    for processes in (2_500, 10_000, 40_000):
+        with pool.workers(1):
+            start = time.process_time()
+            bounds.run(Design(processes))
+            rows.append({"processes_of_each_order": processes, "cpu_seconds": time.process_time() - start})
+    show(rows)
+
+
+def command() -> None:
     """The whole command, from start-up to the last figure."""
     rows = []
-    for processes, appendix in ((10_000, "paper"), (10_000, "none"), (20_000, "none"), (80_000, "none")):
+    for processes, appendix in ((10_000, "paper"), (80_000, "none")):
         with tempfile.TemporaryDirectory() as folder:
             settings = [f"processes={processes}", f"appendix={appendix}", f"out={folder}/study"]
             cost = python_cost(["-m", "cfbench", "bounds", *settings])
@@ -133,6 +145,6 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, agreement, scaling)}
+    parts = {part.__name__: part for part in (speed, agreement, scaling, command)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

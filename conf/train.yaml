@@ -7,6 +7,7 @@ defaults:
   - metric: [accuracy, width, disagreement, response, effect, causal, bounds]
   - logger: none
   - experiment: null
+  - optional pinned@_global_: ${experiment}/${model} # what an experiment fixes for one model
 
 name: ${hydra:runtime.choices.model} # the model's name in the results
 seed: 0

@@ -65,6 +65,8 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
         marks["wrong_sign"] = moves.against(question.asking.expected_sign * raised)
     shares = {name: float(mark[..., changed].double().mean()) for name, mark in marks.items() if edits}
 
+    # Among a few variables, those that stay put are part of the answer.
+    shown = int(involved.sum()) if pulls_lever or panel.series > FEATURED_SERIES else panel.series
     by_dose = _by_dose({dose: centres(some)[:, involved] for dose, some in forecasts.items()})
     totals = _compared(plain.sum(2), intervened.sum(2), unique_id=panel.ids)
     size = plain.abs().sum(2).mean(0)
@@ -83,7 +85,7 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
         by_step=_compared(plain[:, involved].sum(1), intervened[:, involved].sum(1), step=steps.numpy() + 1),
         summary=_summary(by_dose[by_dose["dose"] == AS_WRITTEN], shares),
         by_dose=by_dose,
-        history=_history(query, edits, order[: min(max(int(involved.sum()), 1), FEATURED_SERIES)]),
+        history=_history(query, edits, order[: min(max(shown, 1), FEATURED_SERIES)]),
         target=panel.target,
         summed=int(involved.sum()) * pulls_lever,
         warnings=(*warnings, *support.unseen_categories(train, query.edited(edits))),

@@ -107,7 +107,7 @@ class _Gatherer:
         forecasts = [_across_windows(windows) for windows in zip(*by_window, strict=True)]
         if intervention is None:
             self.plain = [f._replace(mean=f.centre.contiguous(), quantiles=None) for f in forecasts]
-        truth = dataset.oracle and _across_windows(list(map(dataset.oracle.truth, queries, edits)))
+        truth = _across_windows(list(map(dataset.oracle.truth, queries, edits))) if dataset.oracle else None
         outcome = _outcome(dataset, truth, self.counted, intervened=intervention is not None)
         return Evidence(
             dataset, self.scales, self.replicas, intervention, edits, forecasts, self.plain, outcome, truth
@@ -133,7 +133,7 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
 
 
 def _across_windows(parts: Sequence[Summary]) -> Summary:
-    def stacked(field: Sequence[Tensor]) -> Tensor:
+    def stacked(field: tuple[Tensor, ...]) -> Tensor:
         return field[0][:, None] if len(field) == 1 else torch.stack(field, 1)  # one window needs no copy
 
     fields: list = [None if field[0] is None else stacked(field) for field in zip(*parts, strict=True)]

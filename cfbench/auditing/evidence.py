@@ -55,4 +55,4 @@ class Evidence:
     def without(self, replica: int) -> Evidence:
         lists = (self.replicas, self.forecasts, self.plain)
         replicas, forecasts, plain = ([*some[:replica], *some[replica + 1 :]] for some in lists)
-        return replace(self, replicas=replicas, forecasts=forecasts, plain=plain, notes=[])  # type: ignore[arg-type]
+        return replace(self, replicas=replicas, forecasts=forecasts, plain=plain, notes=[])

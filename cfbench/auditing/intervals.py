@@ -39,10 +39,8 @@ class Bootstrap:
             return {}
 
         def resample(draws: slice) -> Tensor:
-            shape, generator = (
-                (draws.stop - draws.start, self.units),
-                stream(self.seed, "bootstrap", draws.start),
-            )
+            shape = (draws.stop - draws.start, self.units)
+            generator = stream(self.seed, "bootstrap", draws.start)
             ones = torch.ones(shape, dtype=torch.float64)
             counts = torch.zeros_like(ones).scatter_add_(
                 1, torch.randint(self.units, shape, generator=generator), ones
@@ -58,8 +56,8 @@ class Bootstrap:
         if self.unit is None:
             return f"There are no intervals: they need {MIN_UNITS} series or {MIN_UNITS} test windows."
         return (
-            f"Intervals are 95%, from a paired bootstrap over {self.unit}. They hold for these fitted replicas "
-            f"and these dates only. A mean that rests on too few {self.unit} has none."
+            f"Intervals are 95%, from a paired bootstrap over {self.unit}. They hold for these fitted "
+            f"replicas and these dates only. A mean that rests on too few {self.unit} has none."
         )
 
     def _can_cover(self, terms: Terms) -> bool:

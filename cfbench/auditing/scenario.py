@@ -58,7 +58,7 @@ class Scenario:
 def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None = None) -> Scenario:
     """From a file, a DataFrame or a list of rows as dicts. Rows act in order, each on what the last left."""
     rows = pd.DataFrame(source, dtype=object) if isinstance(source, list | tuple) else source
-    table = _with_full_header(read_table(rows, layout and replace(layout, sheet=None)))
+    table = _with_full_header(read_table(rows, layout and replace(layout, decimal=None)))
     series, columns = _addresses(table, panel)
     ops, values = _operations(table, panel, columns)
     row, cell_series, step = _cells(table, panel, horizon, series, columns)
@@ -99,8 +99,9 @@ def _addresses(table: Table, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
     ids, columns = table.texts("unique_id"), table.texts("column")
     inputs = {"": "", "y": "", panel.target: "", **{name: name for name in panel.covariates}}
     alike = {plain_name(name): column for name, column in inputs.items()}
+    known_ids = set(panel.ids)
     for name, rows in pd.Series(columns).groupby(columns, sort=False).indices.items():
-        if name not in inputs and name in panel.ids:
+        if name not in inputs and name in known_ids:
             if (others := rows[(ids[rows] != "") & (ids[rows] != name)]).size:
                 raise table.error(
                     others[0], f"{ids[others[0]]!r} and {name!r} are two series. Name one a row."
@@ -225,8 +226,6 @@ def _described(panel: Panel, series: int, column: str, op: str, value: float, ti
     categories = panel.covariates[column].categories if column else None
     shown = categories[int(value)] if categories else f"{value:g}"
     first, last = panel.clock.label(ticks.min()), panel.clock.label(ticks.max())
-    return (
-        f"{column or panel.target} {SIGNS[op]} {shown} "
-        f"for {'every series' if series == EVERY_SERIES else repr(panel.ids[series])} "
-        + (f"at {first}" if first == last else f"from {first} to {last}")
-    )
+    when = f"at {first}" if first == last else f"from {first} to {last}"
+    who = "every series" if series == EVERY_SERIES else repr(panel.ids[series])
+    return f"{f'{column} of {who}' if column else who} {SIGNS[op]} {shown} {when}"

@@ -11,6 +11,8 @@ import math
 import torch
 from torch import Tensor
 
+from cfbench.models.interface import Forecaster
+
 TAIL = 0.025
 RANKED_FROM = 39  # the fewest replicas whose extremes enclose one more 95% of the time, whatever their law
 ADVISED_REPLICAS = 10
@@ -45,8 +47,11 @@ def describe_interval(replicas: int, differ_by: str) -> str:
         return "There is no interval: it comes from the spread of replicas, and this run has only one."
     note = (
         f"The 95% interval is where one more replica's effect would fall, judged from these {replicas}, "
-        f"which differ by {differ_by}. It leaves out whatever they all get wrong, and the future's noise."
+        f"which differ by {differ_by}. It leaves out the future's noise, and whatever they all get wrong, "
+        "such as a cause that the model lacks."
     )
+    if differ_by == Forecaster.replicas_differ_by:
+        note += " Seeds share one set of data, so the truth may well lie outside it."
     if (wider := reach(replicas) / reach(ADVISED_REPLICAS)) >= 1.5:
         note += f" So few make it about {wider:.0f} times as wide as replicas={ADVISED_REPLICAS} would."
     return note

@@ -66,7 +66,7 @@ class Terms:
     def _combine(
         self, values: Tensor, weights: Tensor, series_counts: Tensor | None, window_counts: Tensor | None
     ) -> Tensor:
-        """[cases] from values [scores, cases or 1, series, windows] and weights without the first dimension."""
+        """[cases] from values [scores, cases or 1, series, windows] and weights without `scores`."""
         counts = weights.new_ones(1, weights.shape[1]) if series_counts is None else series_counts
         repeats = weights.new_ones(1, weights.shape[2]) if window_counts is None else window_counts
         if self.by_window:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -106,8 +106,14 @@ def compose_jobs(
         params = config.hydra.sweeper.params or {}
         own = parser.parse_overrides([f"{key}={values}" for key, values in params.items()])
         own = [override for override in own if override.key_or_group not in {o.key_or_group for o in given}]
-        jobs += [compose([*more, *lines]) for more in _combinations(own)] if own else [config]
+        wanted = (more for more in _combinations(own) if _is_paired(more, lines, config.get("only_with", {})))
+        jobs += [compose([*more, *lines]) for more in wanted] if own else [config]
     return jobs
+
+
+def _is_paired(listed: Sequence[str], typed: Sequence[str], only_with: Mapping[str, str]) -> bool:
+    """An experiment may list a value, such as a slow model, for use with one other value alone."""
+    return all(only_with[line] in (*listed, *typed) for line in listed if line in only_with)
 
 
 def is_sweep(config: DictConfig) -> bool:

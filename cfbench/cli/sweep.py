@@ -45,8 +45,9 @@ def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
             "Hydra's launchers cannot work in a folder whose path holds ${. Choose another out=."
         )
     # Jobs with the same settings have the same folder, so they are one job.
-    jobs = {folder_name(command, job): config for job, config in zip(settings, configs, strict=True)}
-    overrides = [_as_typed(config.hydra.overrides.task) for config in jobs.values()]
+    places = {folder_name(command, job): place for place, job in enumerate(settings)}.values()
+    jobs = [settings[place] for place in places]
+    overrides = [_as_typed(configs[place].hydra.overrides.task) for place in places]
     labels = _labels(overrides)
     with claim_sweep(root):
         with short_errors(command):
@@ -61,11 +62,8 @@ def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
             causes = [job.return_value for job in launcher.launch(overrides, initial_job_idx=0)]
         except Exception as error:  # each launcher has errors of its own for a worker that died
             raise RunError(f"The sweep stopped: {_cause(error)}\n{how_to_continue(root)}") from error
-        done = {name for name, cause in zip(jobs, causes, strict=True) if not cause}
-        if any(
-            job.get("report") and not job.get("study") and folder_name(command, job) in done
-            for job in settings
-        ):
+        done = [job for job, cause in zip(jobs, causes, strict=True) if not cause]
+        if any(job.get("report") and not job.get("study") for job in done):
             from cfbench.cli import report
 
             report.run({"runs": str(root), "out": None, "formats": ["pdf"]})
@@ -134,6 +132,8 @@ class _Task:
             settings["logger"]["group"] = settings["logger"].get("group") or self.root.resolve().name
         # Jobs that share a terminal each print in one piece, when they end.
         held, cause = io.StringIO(), None
+        if self.jobs_at_once > 1:
+            terminal.say(f"Started: {self.labels[number]}", dim=True)
         with redirect_stdout(held) if self.jobs_at_once > 1 else nullcontext():
             terminal.heading(f"Job {number + 1} of {len(self.labels)}: {self.labels[number]}")
             try:

@@ -38,6 +38,9 @@ def headline(answer: Answer) -> list[str]:
             f"Over {counted(len(answer.by_step), 'step')} and {answer.summed:,} series, {answer.target} "
             f"changes by {number(summary['value']['effect_total'])}, or {percent(relative, True)}{interval}."
         )
+    else:
+        moved = answer.table.loc[answer.table["effect"] != 0, "unique_id"].nunique()
+        sentences.append(f"The scenario moves the forecasts of {moved:,} of {len(answer.totals):,} series.")
     return [" ".join([*sentences, describe_shares(summary["value"].to_dict())]), *answer.warnings]
 
 

@@ -36,7 +36,7 @@ class System(NamedTuple):
         return torch.einsum("gmptk,gmk->gtmp", covariates, self.levers) + self.intercept[:, None, :, None]
 
     def roll(self, start: Tensor | None, drive: Tensor, free: Tensor | None = None) -> Tensor:
-        """Paths [groups, steps, members, paths], as `drive` is shaped, after `reach` steps of `start` or of 0.
+        """Paths [groups, steps, members, paths], shaped as `drive`, after `reach` steps of `start` or of 0.
 
         Where `free` [groups, steps, members] is False, a value ignores its lags and is just its drive.
         """

@@ -199,7 +199,7 @@ def test_it_shows_itself_with_the_users_text_as_text(data):
     assert "&lt;b&gt; on data" in page and "<b>" not in page and "<i>" not in page
     assert "disagreement (scaled)" in repr(audit) and audit.findings[0][:30] in repr(audit)
     assert audit.plot()._repr_png_().startswith(b"\x89PNG")
-    with pytest.raises(InputError, match="must be one of .*by_step"):
+    with pytest.raises(InputError, match=r"must be one of .*by_step"):
         audit.plot("pie")
 
 

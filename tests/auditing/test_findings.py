@@ -38,10 +38,8 @@ def test_the_largest_clear_rise_leads_and_every_condition_is_placed():
     )
     assert text.startswith("Intervening clearly raises disagreement. Under clear, ")
     assert "3 times as far apart as without it (95% interval 2 to 4): 30% of a typical series' size" in text
-    assert (
-        "rises clearly under smaller; it falls clearly under down; it changes within its interval under unsure"
-        in text
-    )
+    assert "rises clearly under smaller; it falls clearly under down; it changes within its" in text
+    assert "changes within its interval under unsure" in text
     assert "takes three or more" in text and "wrong together" in text
 
 

@@ -126,7 +126,7 @@ def _steps(name: str, span: Span | None, available: int | None = None) -> range:
         return range(0)
     if isinstance(span, str) and span == "all":
         return range(1, (available or 0) + 1)
-    ends = list(span) if isinstance(span, list | tuple) else [span, span]
+    ends: list = list(span) if isinstance(span, list | tuple) else [span, span]
     if len(ends) != 2 or not all(hasattr(end, "__index__") for end in ends) or not 1 <= ends[0] <= ends[1]:
         raise InputError(f"{name} must be a step counted from 1, a span [first, last] or all, not {span!r}.")
     if available is not None and ends[1] > available:

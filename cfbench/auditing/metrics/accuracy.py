@@ -32,7 +32,8 @@ class Accuracy(Metric):
         flat = [evidence.dataset.panel.ids[row] for row in (scale == 0).all(1).nonzero()[:, 0].tolist()]
         if flat:
             evidence.notes.append(
-                f"MASE leaves out {len(flat):,} series whose history never changes over a season: {some_of(flat)}."
+                f"MASE leaves out {len(flat):,} series whose history never changes over a season: "
+                f"{some_of(flat)}."
             )
         return rows
 

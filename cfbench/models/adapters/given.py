@@ -75,7 +75,7 @@ class Given(Forecaster):
         )
 
     def settings(self) -> Spec:
-        """For a run's config. A function leaves only its name: what is bound to it may be data or a secret."""
+        """For a run's config. A function leaves only its name: its arguments may be data or a secret."""
         members = zip(self.members, self.names, strict=True)
         return {
             "_target_": f"{__name__}.Given",

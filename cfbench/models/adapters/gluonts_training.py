@@ -19,7 +19,7 @@ class _Watcher(lightning.Callback):
         self.advance, self.losses = advance, list[float]()
         self.error: BaseException | None = None
 
-    def on_train_batch_end(self, _trainer: Any, _module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         self.losses.append(float(outputs["loss"]))
         self.advance(1)
 

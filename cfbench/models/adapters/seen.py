@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,8 @@ from cfbench.data.panel import Panel
 from cfbench.errors import InputError
 
 CUTOFF = "cutoff"  # it saw nothing of the test windows
-TrainedUntil = str | int | datetime.date | np.datetime64 | pd.Period | None  # None: it may have seen anything
+# None: it may have seen anything.
+TrainedUntil: TypeAlias = str | int | datetime.date | np.datetime64 | pd.Period | None
 
 
 def unseen(test: Panel, trained_until: TrainedUntil) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 
 from cfbench.data import masked
 from cfbench.data.panel import Panel
+from cfbench.models import logarithms
 from cfbench.models.covariates import Coding
 from cfbench.models.interface import State
 from cfbench.models.seasons import usable_lags, usable_season
@@ -29,9 +30,14 @@ class Design:
     typical_deviation: float
     non_negative: bool
     coding: Coding
+    log: bool = (
+        False  # whether the network sees the target's logarithm; the fields above describe what it sees
+    )
 
     @classmethod
     def choose(cls, train: Panel, context: int | None, target: str) -> Design:
+        log = logarithms.worth_trying(train) and logarithms.are_more_gaussian(train)
+        train = logarithms.of(train) if log else train
         season, length = usable_season(train), train.typical_length()
         context = context or min(max(season, MIN_CONTEXT), MAX_CONTEXT, max(length // 2, 1))
         deviation = masked.moments(train.values, train.observed)[1]
@@ -44,8 +50,9 @@ class Design:
             predicts_change=_changes_are_smaller(train, season) if target == "auto" else target == "change",
             calendar=_repeating_features(train, length),
             typical_deviation=float(deviation[varies].median()) if varies.any() else 1.0,
-            non_negative=never_negative(train),
+            non_negative=not log and never_negative(train),
             coding=Coding.learn(train),
+            log=log,
         )
 
     @property

@@ -12,7 +12,7 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count
-from cfbench.models import summaries
+from cfbench.models import logarithms, summaries
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.neural import global_generator
 from cfbench.models.neural.batches import Batches, default_steps, validation_steps
@@ -56,10 +56,11 @@ class Neural(Forecaster):
         self.network, self.width, self.bins, self.context, self.target = network, width, bins, context, target
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
+        design, device = Design.choose(train, self.context, self.target), plan.training.device
+        models = [self._build(design, plan.horizon, plan.seed, k) for k in range(plan.replicas)]
+        models[0].require_sound_network()
         from cfbench.models.neural import training  # Lightning takes seconds to import
 
-        design, device = Design.choose(train, self.context, self.target), plan.training.device
-        models = [self._build(design, plan.horizon, plan.seed, k).to(device) for k in range(plan.replicas)]
         design = models[0].design
         per_step = plan.training.batch_size * (design.context + design.span)
         steps = plan.training.max_steps or default_steps(train, per_step, self.most_steps)
@@ -67,7 +68,13 @@ class Neural(Forecaster):
         resident = Resident(Query(train, 0), design, design.span, device)
         split = train.length - validation_steps(train, steps * per_step)
         validation = Batches(resident, train, split, train.length) if split < train.length else None
-        models = training.train(models, Batches(resident, train, 0, split), validation, schedule, plan)
+        models = training.train(
+            [model.to(device) for model in models],
+            Batches(resident, train, 0, split),
+            validation,
+            schedule,
+            plan,
+        )
         return [NeuralReplica(model, plan.horizon, device) for model in models]
 
     def restore(self, state: State, training: Training) -> Replica:
@@ -80,9 +87,7 @@ class Neural(Forecaster):
         with global_generator.keyed(seed, replica, "weights"):
             network = self.network(Sizes(self.width, head.outputs, design.context, horizon))
             if not isinstance(network, StepNetwork | HorizonNetwork):
-                raise InputError(
-                    f"{type(network).__name__} must derive from cfbench.StepNetwork or cfbench.HorizonNetwork."
-                )
+                raise InputError(f"{type(network).__name__} must be a cfbench.StepNetwork or HorizonNetwork.")
             if isinstance(network, HorizonNetwork):
                 design = replace(design, span=horizon)
             return Model(design, self.width, network, head)
@@ -91,6 +96,7 @@ class Neural(Forecaster):
 class NeuralReplica(Replica):
     def __init__(self, model: Model, horizon: int, device: torch.device) -> None:
         self.model, self.horizon, self.device = model.to(device).eval(), horizon, device
+        self.notes = model.design.coding.notes()
 
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         if self.model.direct and query.horizon > self.horizon:
@@ -114,9 +120,13 @@ class NeuralReplica(Replica):
         levels, means = sample_levels(self.model, windows, numbers)
         centre, deviation = windows.centre.cpu()[:, None], windows.deviation.cpu()[:, None]
         quantiles = summaries.sample_quantiles(levels.transpose(0, 1).cpu())
-        return Forecast(
+        forecast = Forecast(
             centre + deviation * means.T.cpu(), centre[..., None] + deviation[..., None] * quantiles
         )
+        if not self.model.design.log:
+            return forecast
+        paths = centre[..., None] + deviation[..., None] * levels.transpose(0, 1).cpu()
+        return logarithms.undone(forecast, paths)
 
     def state(self) -> State:
         weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}

@@ -17,7 +17,7 @@ class Inputs(nn.Module):
 
     def __init__(self, design: Design, width: int) -> None:
         super().__init__()
-        self.design = design
+        self.design, self.width = design, width
         known, past = design.coding.width("known"), design.coding.width("past")
         near = sorted({1, design.season})
         # The lags at which each channel is read, in the order of `_channels`.

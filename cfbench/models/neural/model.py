@@ -11,6 +11,7 @@ from cfbench.models.neural.heads import Head
 from cfbench.models.neural.inputs import Inputs
 from cfbench.models.neural.network import HorizonNetwork
 from cfbench.models.neural.windows import Windows
+from cfbench.randomness import stream
 
 
 class Model(nn.Module):
@@ -21,13 +22,28 @@ class Model(nn.Module):
 
     def forward(self, windows: Windows) -> Tensor:
         """Outputs [batch, steps, outputs] for the windows' last steps."""
-        inputs = self.inputs(self.without_future(windows) if self.direct else windows)
-        outputs = self.network(inputs)
-        expected = (len(inputs), inputs.shape[1] - self.design.context * self.direct, self.head.outputs)
-        if getattr(outputs, "shape", None) != expected:
-            found = list(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-            raise ModelError(f"{type(self.network).__name__}.forward returned {found}, not {list(expected)}.")
-        return outputs
+        return self.network(self.inputs(self.without_future(windows) if self.direct else windows))
+
+    @torch.no_grad()
+    def require_sound_network(self) -> None:
+        """A network that sees the value it predicts would train well and forecast nonsense."""
+        name, context = type(self.network).__name__, self.design.context
+        inputs, later = torch.randn(
+            2, 2, context + self.design.span, self.inputs.width, generator=stream("probe")
+        )
+        outputs = self.network.eval()(inputs)
+        expected = [2, self.design.span + (0 if self.direct else context), self.head.outputs]
+        found = list(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+        if found != expected:
+            raise ModelError(
+                f"{name}.forward must return {expected} for inputs {list(inputs.shape)}, not {found}."
+            )
+        changed = self.network(torch.cat([inputs[:, :context], later[:, context:]], 1))
+        if not self.direct and not changed[:, :context].allclose(
+            outputs[:, :context], atol=1e-5, equal_nan=True
+        ):
+            raise ModelError(f"{name}'s outputs depend on later inputs. Make it causal, or a HorizonNetwork.")
+        self.network.train()
 
     def loss(self, windows: Windows, counted: Tensor) -> Tensor:
         """Mean negative log-likelihood over the observed steps that are `counted` [batch, time]."""

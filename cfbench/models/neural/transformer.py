@@ -6,7 +6,9 @@ same at any horizon. The heads share their keys and values, which keeps each sam
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -79,7 +81,7 @@ class TransformerNetwork(StepNetwork):
             nonlocal oldest
             hidden = inputs.flatten(0, 1)
             distance = (oldest - torch.arange(self.reach, device=inputs.device)) % self.reach
-            for block, ring in zip(self.blocks, rings, strict=True):
+            for block, ring in zip(cast(Iterable[Block], self.blocks), rings, strict=True):
                 queries, ring[:, oldest] = block.project(hidden)
                 hidden = block.finish(hidden, block.attend(queries, ring, block.bias[:, distance]))
             oldest = (oldest + 1) % self.reach

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterable
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +52,7 @@ class WaveNetNetwork(StepNetwork):
         """Each layer's input, delayed by its dilation, and the skip connections; [width, time × batch]."""
         now = inputs.permute(2, 1, 0).flatten(1)
         delayed, skips = [], [now]
-        for layer in self.layers:
+        for layer in cast(Iterable[GatedLayer], self.layers):
             delayed.append(pad(now, (layer.dilation * len(inputs), 0)))
             now, gated = layer(now, delayed[-1][:, : now.shape[1]])
             skips.append(gated)

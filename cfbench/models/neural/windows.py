@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Query
+from cfbench.models import logarithms
 from cfbench.models.neural.design import Design
 
 INPUT_LIMIT = 30.0  # scaled values beyond it say no more, and would swamp a batch's gradient
@@ -37,6 +38,7 @@ class Resident:
 
     def __init__(self, query: Query, design: Design, ahead: int, device: torch.device) -> None:
         history, self.design, self.length = query.history, design, design.history + ahead
+        history = logarithms.of(history) if design.log else history
         coded = design.coding.apply(query)
 
         def padded(tensor: Tensor, filler: float = 0.0) -> Tensor:

@@ -1,0 +1,154 @@
+"""The checks. Each takes a trial, and raises an AssertionError that says what went wrong."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from cfbench.conformance.trial import HORIZON, SERIES, Trial
+from cfbench.data.edits import Edit
+from cfbench.models.interface import LEVELS, Forecast, Training
+from cfbench.models.neural.forecaster import NeuralReplica
+from cfbench.models.neural.network import StepNetwork
+from cfbench.randomness import stream
+
+CHECKS: list[Callable[[Trial], None]] = []
+
+
+def _check(function: Callable[[Trial], None]) -> Callable[[Trial], None]:
+    CHECKS.append(function)
+    return function
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise AssertionError(otherwise)
+
+
+def _identical(some: Sequence[Forecast], others: Sequence[Forecast]) -> bool:
+    pairs = (pair for one, other in zip(some, others, strict=True) for pair in zip(one, other, strict=True))
+    return all(a is b if a is None or b is None else torch.equal(a, b) for a, b in pairs)
+
+
+def _set_to_itself(trial: Trial, column: str | None, step: int) -> Edit:
+    query, rows = trial.dataset.query(0), torch.arange(SERIES)
+    return Edit(
+        rows, torch.full_like(rows, step), query.timeline(column)[:, query.history.length + step], column
+    )
+
+
+def _scrambled_ahead(values: Tensor) -> Tensor:
+    return torch.cat([values[:, :-HORIZON], -7 - 100 * values[:, -HORIZON:]], 1)
+
+
+@_check
+def forecasts_are_well_formed(trial: Trial) -> None:
+    for forecast in trial.plain:
+        _require(forecast.centre.shape == (SERIES, HORIZON), "the forecast is not [series, horizon]")
+        if forecast.quantiles is not None:
+            _require(
+                forecast.quantiles.shape == (SERIES, HORIZON, len(LEVELS)), "quantiles have the wrong shape"
+            )
+            _require((forecast.quantiles.diff() >= 0).all(), "quantiles cross")
+
+
+@_check
+def decoding_equals_the_forward_pass(trial: Trial) -> None:
+    """Step by step, a network cannot see ahead. So this also shows that its forward pass does not."""
+    replica = trial.replicas[0]
+    if not isinstance(replica, NeuralReplica) or replica.model.direct:
+        return
+    model, context, samples = replica.model, replica.model.design.context, 3
+    inputs = torch.randn(SERIES, samples, 2 * context, model.inputs.width, generator=stream("decoding"))
+    inputs[:, :, :context] = inputs[:, :1, :context]
+    inputs = inputs.to(replica.device)
+    with torch.inference_mode():
+        whole = model.network(inputs.flatten(0, 1)).unflatten(0, (SERIES, samples))[:, :, context:]
+        step = cast(StepNetwork, model.network).decoder(inputs[:, 0, :context], samples)
+        stepwise = torch.stack([step(one.contiguous()) for one in inputs[:, :, context:].unbind(2)], 2)
+    _require(
+        stepwise.allclose(whole, atol=1e-4), "the forward pass looks ahead, or the decoder departs from it"
+    )
+
+
+@_check
+def agrees_with_itself(trial: Trial) -> None:
+    _require(_identical(trial.forecast(), trial.plain), "the same question got two answers")
+
+
+@_check
+def null_intervention_changes_nothing(trial: Trial) -> None:
+    edited = trial.forecast([_set_to_itself(trial, None, -1)])
+    _require(_identical(edited, trial.plain), "setting the last value to itself moved a forecast")
+
+
+@_check
+def null_edit_of_a_covariate_changes_nothing(trial: Trial) -> None:
+    edits = [_set_to_itself(trial, *cell) for cell in (("price", -1), ("price", 2), ("visits", -1))]
+    _require(
+        _identical(trial.forecast(edits), trial.plain), "setting covariates to themselves moved a forecast"
+    )
+
+
+@_check
+def leaves_its_input_alone(trial: Trial) -> None:
+    before = trial.panel.to_frame()
+    trial.forecast()
+    _require(trial.panel.to_frame().equals(before), "forecasting changed the data")
+
+
+@_check
+def a_seed_repeats_its_numbers(trial: Trial) -> None:
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(torch.initial_seed() ^ 1)  # the global generator must not matter
+        again = trial.but(workers=1).plain
+    _require(
+        _identical(again, trial.plain), "the same seed gave other numbers, with one worker in place of two"
+    )
+
+
+@_check
+def another_seed_changes_them(trial: Trial) -> None:
+    if len(trial.replicas) > 1:
+        _require(not _identical(trial.plain[:1], trial.plain[1:]), "two replicas are the same")
+        _require(not _identical(trial.but(seed=1).plain, trial.plain), "seeds 0 and 1 gave the same numbers")
+
+
+@_check
+def held_out_values_move_no_forecast(trial: Trial) -> None:
+    changed = trial.but(panel=replace(trial.panel, values=_scrambled_ahead(trial.panel.values)))
+    _require(_identical(changed.plain, trial.plain), "values in the test window reached the model")
+
+
+@_check
+def future_of_a_past_covariate_moves_no_forecast(trial: Trial) -> None:
+    covariates = {
+        **trial.panel.covariates,
+        "visits": trial.panel.covariates["visits"].along_time(_scrambled_ahead),
+    }
+    changed = trial.but(panel=replace(trial.panel, covariates=covariates))
+    _require(
+        _identical(changed.plain, trial.plain), "future values of a past-only covariate reached the model"
+    )
+
+
+@_check
+def saved_replicas_reload(trial: Trial) -> None:
+    file = io.BytesIO()
+    torch.save([replica.state() for replica in trial.replicas], file)
+    file.seek(0)
+    try:
+        states = torch.load(file, weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise AssertionError("the saved state holds more than tensors and plain values") from error
+    if states[0] is not None:
+        restored = [trial.model.restore(state, Training()) for state in states]
+        _require(
+            _identical(trial.forecast(replicas=restored), trial.plain), "reloaded replicas forecast otherwise"
+        )

@@ -1,0 +1,78 @@
+"""Does the audit track the truth? Every model is audited on every simulator, and judged by its true error."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+
+import pandas as pd
+
+from cfbench import pool, progress
+from cfbench.auditing.engine import Protocol, audit
+from cfbench.auditing.interventions import Intervention
+from cfbench.auditing.metrics import Accuracy, CausalError, Disagreement, Width
+from cfbench.data import masked
+from cfbench.data.dataset import Dataset, Source
+from cfbench.errors import InputError, require_count
+from cfbench.models.interface import Forecaster, Plan, Training
+from cfbench.studies import validity_tables
+
+KEPT = [
+    "rmse",
+    "coverage80",
+    "width80",
+    "disagreement",
+    "causal_rmse_floor",
+    "causal_rmse",
+    "causal_rmse_excess",
+]
+
+
+class Validity:
+    """Each of `simulators` gets those of `sizes` (series, length, horizon, windows) that it leaves unset."""
+
+    def __init__(
+        self,
+        simulators: Mapping[str, partial[Source]],
+        models: Mapping[str, Forecaster],
+        interventions: Mapping[str, Intervention],
+        sizes: Mapping[str, int],
+        replicas: int = 2,
+        samples: int = 100,
+        max_steps: int | None = None,
+    ) -> None:
+        for name, group in (("simulators", simulators), ("models", models), ("interventions", interventions)):
+            require_count(f"The number of study.{name}", len(group))
+        require_count("study.replicas", replicas, least=2)
+        self.sources = {name: make(**{**sizes, **make.keywords}) for name, make in simulators.items()}
+        self.models, self.interventions = models, interventions
+        self.replicas, self.samples, self.training = replicas, samples, Training(max_steps)
+
+    def run(self, seed: int) -> dict[str, pd.DataFrame]:
+        metrics = {type(m).__name__: m for m in (Accuracy(), Width(), Disagreement(), CausalError())}
+        protocol = Protocol(self.interventions, metrics, self.samples, seed)
+        datasets = {name: source.load(seed) for name, source in self.sources.items()}
+        for name, dataset in datasets.items():
+            if dataset.oracle is None:
+                raise InputError(f"study.simulators.{name} does not know its truth.")
+            protocol.check(dataset, self.replicas)
+        cases = []
+        with pool.workers(), progress.task("Audits", len(datasets) * len(self.models)) as advance:
+            for simulator, dataset in datasets.items():
+                for model in self.models:
+                    cases.append(self._cases(simulator, dataset, model, protocol))
+                    advance(1)
+        return validity_tables.tables(pd.concat(cases, ignore_index=True))
+
+    def _cases(self, simulator: str, dataset: Dataset, name: str, protocol: Protocol) -> pd.DataFrame:
+        """One row for each condition."""
+        model, train = self.models[name], dataset.train
+        replicas = model.fit(train, Plan(dataset.horizon, self.replicas, protocol.seed, self.training))
+        table = audit(name, replicas, dataset, protocol).table
+        wide = table.pivot(index="condition", columns="metric", values="value")
+        wide = wide.reindex(table["condition"].unique(), columns=KEPT).rename_axis(
+            index="condition", columns=None
+        )
+        deviation = float(masked.moments(train.values, train.observed)[1].square().mean().sqrt())
+        facts = {"simulator": simulator, "model": name, "replicas_differ_by": model.replicas_differ_by}
+        return pd.DataFrame({**facts, "deviation": deviation, **wide.reset_index()})

@@ -1,0 +1,23 @@
+# @package _global_
+# Section 5 of Vankadara et al. (2022), as a sweep. Its settings are spelt out, so no change of a default moves it.
+defaults:
+  - override /intervention: [across_ts, within_ts]
+  - override /metric: [accuracy, width, disagreement, response]
+
+hydra:
+  sweeper:
+    params:
+      dataset: m4_hourly,electricity,traffic
+      model: deepar,wavenet,transformer,gluonts_deepar,gluonts_wavenet
+      seed: 0,1,2,3,4
+
+only_with:
+  model=gluonts_deepar: dataset=m4_hourly
+  model=gluonts_wavenet: dataset=m4_hourly
+
+replicas: 2
+samples: 100
+trainer:
+  max_steps: 5000
+  batch_size: 32
+  clip_norm: 1.0

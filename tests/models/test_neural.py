@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from scipy import stats
+from torch import nn
+from torch.nn.functional import conv1d, pad, scaled_dot_product_attention
+
+import cfbench
+from cfbench.data.clock import Clock
+from cfbench.data.edits import Query
+from cfbench.data.windows import hold_out
+from cfbench.errors import InputError, ModelError
+from cfbench.models.interface import Plan, Training
+from cfbench.models.neural.decoding import sample_levels
+from cfbench.models.neural.heads import Bins, StudentT
+from cfbench.models.neural.transformer import Block
+from cfbench.models.neural.wavenet import GatedLayer
+from cfbench.models.neural.windows import Resident
+from cfbench.randomness import Uniforms
+from examples.own_network import MLP
+from tests.support import noise, panel_of
+
+CPU = torch.device("cpu")
+NETWORKS = [cfbench.DeepAR, cfbench.WaveNet, cfbench.Transformer]
+
+
+def seasonal_panel(series=4, length=150):
+    wave = (torch.arange(length) * torch.pi / 3).sin()
+    return panel_of(5 * wave + noise(series, length), Clock(season=6))
+
+
+def fitted(model, panel, horizon=5, steps=5, **training):
+    return model.fit(panel, Plan(horizon, 1, 0, Training(max_steps=steps, **training)))[0]
+
+
+@pytest.mark.parametrize("target", ["level", "change"])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target):
+    """Written into the data, a path must be drawn again by one whole pass with the same uniforms."""
+    panel, horizon = seasonal_panel(), 40
+    model = fitted(network(target=target), panel).model
+    rows, origins = torch.arange(4), torch.full((4,), panel.length)
+    windows = Resident(Query(panel, horizon), model.design, horizon, CPU).windows(rows, origins)
+    uniforms = Uniforms.keyed(0, 0, panel.ids, 3).draw(horizon, 2).permute(2, 3, 0, 1)
+    with torch.inference_mode():
+        path = sample_levels(model, windows, uniforms)[0][..., 2].T
+        values = windows.centre[:, None] + windows.deviation[:, None] * path
+        longer = panel_of(torch.cat([panel.values, values], 1), panel.clock)
+        whole = Resident(Query(longer, 0), model.design, horizon, CPU).windows(rows, origins)
+        again = model.head.draw(model(whole)[:, -horizon:], uniforms[..., 2].permute(1, 2, 0))[0]
+    expected = whole.change if target == "change" else whole.level
+    torch.testing.assert_close(again, expected[:, -horizon:], atol=2e-3, rtol=1e-3)
+
+
+def test_a_gated_layer_is_a_dilated_convolution():
+    layer, signal = GatedLayer(4, dilation=3, is_last=True), noise(4, 20).float()
+    kernel = torch.stack([layer.earlier.weight, layer.now.weight], -1)
+    first, second = conv1d(pad(signal, (3, 0)), kernel, layer.now.bias, dilation=3).chunk(2)
+    gated = layer(signal, pad(signal, (3, -3)))[1]
+    torch.testing.assert_close(gated, 2 * (first / 2).tanh() * second.sigmoid())
+
+
+def test_a_block_is_torchs_attention_within_its_reach():
+    block, inputs = Block(8, heads=2, reach=3, dropout=0.0), noise(2, 7, 8).float()
+    mask = torch.full((2, 7, 7), -torch.inf)
+    for step in range(7):
+        for back in range(min(3, step + 1)):
+            mask[:, step, step - back] = block.bias[:, back]
+    queries, keys_values = block.project(inputs)
+    keys, values = keys_values[:, None].expand(-1, 2, -1, -1).chunk(2, -1)
+    attended = scaled_dot_product_attention(queries.transpose(1, 2), keys, values, mask).transpose(1, 2)
+    torch.testing.assert_close(block(inputs)[0], block.finish(inputs, attended))
+
+
+@pytest.mark.parametrize("head", [StudentT(), Bins(32)], ids=["student", "bins"])
+def test_a_head_draws_from_the_density_that_it_is_trained_on(head):
+    outputs, grid = noise(head.outputs).float(), torch.linspace(-30, 30, 60_001)
+    mass = (-head.loss(outputs.expand(len(grid), -1), grid)).exp().double() * 0.001
+    uniforms = Uniforms.keyed(0, 0, ["a", "b"], 20_000).draw()
+    draws, mean = head.draw(outputs.expand(20_000, -1), uniforms)
+    assert mass.sum() == pytest.approx(1, abs=2e-3)
+    assert mean[0] == pytest.approx((mass * grid).sum(), abs=0.01)
+    ranks = mass.cumsum(0)[torch.searchsorted(grid, draws).clamp(max=60_000)]
+    assert stats.kstest(ranks, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize("network", [*NETWORKS, lambda: cfbench.Neural(MLP)])
+def test_a_network_learns_a_known_autoregression(network):
+    """x = -0.8 x' + noise, which neither the mean nor the last value forecasts."""
+    values = noise(60, 200)
+    for step in range(1, 200):
+        values[:, step] -= 0.8 * values[:, step - 1]
+    dataset = hold_out("ar", panel_of(values), 2)
+    replica = fitted(network(), dataset.train, horizon=2, steps=200)
+    forecast = replica.forecast(dataset.query(0), Uniforms.keyed(0, 0, dataset.panel.ids, 400))
+    assert (forecast.mean - values[:, -3:-2] * torch.tensor([-0.8, 0.64])).square().mean().sqrt() < 0.45
+    width = (forecast.quantiles[..., -1] - forecast.quantiles[..., 0]).mean(0)
+    assert width.tolist() == pytest.approx([2.563, 2.563 * 1.64**0.5], rel=0.15)
+
+
+def test_forecasts_do_not_depend_on_units():
+    panel, uniforms = seasonal_panel(), Uniforms.keyed(0, 0, seasonal_panel().ids, 20)
+    rescaled = replace(panel, values=panel.values * 2.0**-40)
+    plain, small = (fitted(cfbench.DeepAR(), p).forecast(Query(p, 5), uniforms) for p in (panel, rescaled))
+    torch.testing.assert_close(small.quantiles * 2.0**40, plain.quantiles)
+
+
+def test_a_series_forecast_does_not_depend_on_its_neighbours():
+    panel = seasonal_panel()
+    replica, some = fitted(cfbench.DeepAR(), panel), panel.select(slice(2, 4))
+    whole, part = (replica.forecast(Query(p, 5), Uniforms.keyed(0, 0, p.ids, 20)) for p in (panel, some))
+    torch.testing.assert_close(part.quantiles, whole.quantiles[2:], atol=1e-4, rtol=0)
+
+
+def test_training_leaves_the_global_generator_alone():
+    before = torch.get_rng_state()
+    fitted(cfbench.Transformer(dropout=0.1), seasonal_panel())
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_loss_that_turns_nan_says_what_to_lower():
+    with pytest.raises(ModelError, match=r"NaN or infinite at step \d+. Lower trainer.learning_rate"):
+        fitted(cfbench.Transformer(), seasonal_panel(), steps=30, learning_rate=1e30)
+
+
+class WrongShape(cfbench.StepNetwork):
+    def __init__(self, sizes):
+        super().__init__()
+
+    def forward(self, inputs):
+        return inputs[..., 0]
+
+
+def test_unusable_networks_and_settings_are_named():
+    with pytest.raises(ModelError, match=r"WrongShape.forward must return \[2, 32, 3\]"):
+        fitted(cfbench.Neural(WrongShape), seasonal_panel())
+    with pytest.raises(InputError, match=r"Identity must be a cfbench\.StepNetwork"):
+        fitted(cfbench.Neural(nn.Identity), seasonal_panel())
+    with pytest.raises(InputError, match=r"multiple of model\.heads"):
+        cfbench.Transformer(width=30, heads=4)
+    with pytest.raises(InputError, match=r"model\.dropout"):
+        cfbench.DeepAR(dropout=1.5)

@@ -1,0 +1,74 @@
+"""do() against a simulation written out equation by equation."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import norm
+
+from cfbench.theory import mixture
+from cfbench.theory.rollout import CONSTANT, Wiring, impulse_responses, rollout
+from tests.support import noise
+
+
+def dense_wiring(ranks, lags):
+    """Every lagged edge, and every same-period edge that goes up in rank."""
+    count = len(ranks)
+    cause, lag = torch.arange(count).repeat(lags + 1), torch.arange(lags + 1).repeat_interleave(count)
+    allowed = (lag[:, None] > 0) | (torch.tensor(ranks)[cause, None] < torch.tensor(ranks))
+    return Wiring(cause[:, None].where(allowed, CONSTANT), lag[:, None] * allowed), allowed
+
+
+@given(st.permutations(range(4)), st.integers(0, 2), st.integers(0, 99))
+def test_rollout_equals_solving_the_equations_one_by_one(ranks, lags, seed):
+    wiring, _ = dense_wiring(ranks, lags)
+    weights, shocks = 0.4 * noise(5, len(wiring.cause), 4, 1, seed=seed), noise(5, 4, 1, seed=seed + 1)
+    history, forced = noise(2, 4, 1, seed=seed + 2), noise(5, 4, 1, seed=seed + 3)
+    forced = forced.where(forced > 0.7, torch.nan)
+    line = np.concatenate([history[..., 0], forced[..., 0]])
+    for step in range(5):
+        for effect in np.argsort(ranks):
+            if np.isnan(line[2 + step, effect]):
+                slots = zip(wiring.cause[:, effect], wiring.lag[:, effect], strict=True)
+                inputs = [1.0 if cause == CONSTANT else line[2 + step - lag, cause] for cause, lag in slots]
+                line[2 + step, effect] = weights[step, :, effect, 0].numpy() @ inputs + float(
+                    shocks[step, effect]
+                )
+    np.testing.assert_allclose(
+        rollout(wiring, history, forced, weights, shocks)[..., 0], line[2:], atol=1e-12
+    )
+
+
+def test_descendants_respond_to_do_and_parents_do_not():
+    chain = Wiring(torch.tensor([[CONSTANT, 0, 1]]), torch.zeros(1, 3, dtype=torch.long))
+    weights, shocks = torch.tensor([0.0, 2.0, -3.0]).double().view(1, 1, 3, 1), noise(1, 3, 50)
+    free, forced = torch.full((1, 3, 1), torch.nan), torch.tensor([torch.nan, 5.0, torch.nan]).view(1, 3, 1)
+    plain, moved = (rollout(chain, torch.zeros(0, 3, 1), f, weights, shocks)[0] for f in (free, forced))
+    assert moved[0].equal(plain[0])
+    assert (moved[1] == 5).all()
+    torch.testing.assert_close(moved[2], shocks[0, 2] - 15)
+
+
+def test_a_cycle_is_refused():
+    with pytest.raises(ValueError, match="cycle"):
+        Wiring(torch.tensor([[1, 0]]), torch.tensor([[0, 0]])).depth()
+
+
+def test_impulse_responses_equal_a_rollout_of_one_shock():
+    wiring, allowed = dense_wiring([2, 0, 1], 2)
+    weights, shocks = 0.5 * noise(9, 3) * allowed, torch.zeros(6, 3, 3, dtype=torch.float64)
+    shocks[0] = torch.eye(3)
+    free = torch.full((6, 3, 1), torch.nan)
+    paths = rollout(wiring, torch.zeros(2, 3, 1), free, [weights[..., None]] * 6, shocks)
+    torch.testing.assert_close(impulse_responses(weights.view(3, 3, 3).mT, 5), paths)
+
+
+def test_the_mixture_has_the_density_and_the_draws_of_its_components():
+    errors, rate = torch.tensor([0.0, 1.0, -8.0, 60.0]).double(), torch.tensor([0.2]).double()
+    weights = np.array([1, 0.2, 0.04]) / 1.24
+    density = weights @ norm.pdf(errors, scale=np.sqrt(2 * np.array(mixture.SCALES))[:, None])
+    found = mixture.log_density(errors, torch.tensor([2.0]).double(), rate)
+    np.testing.assert_allclose(found, np.log(density * np.sqrt(2 * np.pi)))
+    scales = mixture.draw_scales(mixture.weights(rate), torch.linspace(0, 1, 10_000))
+    np.testing.assert_allclose(scales.unique(return_counts=True)[1] / 10_000, weights, atol=1e-3)
