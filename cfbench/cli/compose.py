@@ -137,10 +137,11 @@ def _combinations(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
 def settings_of(config: DictConfig) -> Settings:
     """A job's config as plain values, with interpolations resolved and without Hydra's own part."""
     HydraConfig.instance().set_config(config)
-    return plain(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
+    return plain(config)
 
 
 def plain(config: DictConfig) -> Settings:
+    config = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("hydra", "only_with")])
     if missing := sorted(OmegaConf.missing_keys(config)):
         raise InputError(f"Set {' and '.join(f'{key}=' for key in missing)} on the command line.")
     return cast(Settings, OmegaConf.to_container(config, resolve=True))

@@ -25,7 +25,7 @@ FORMAT_VERSION = 1
 MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
 LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.
-SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust", "only_with")
+SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
 CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
 CHANGED = "it has changed since the run wrote it"
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")

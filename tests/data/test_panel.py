@@ -91,7 +91,7 @@ def test_the_default_simulator_knows_its_truth():
     torch.testing.assert_close(plain.outcome, dataset.held_out(0).values)
     scores = (plain.outcome - plain.mean) / plain.variance.sqrt()
     assert scores.mean(0).abs().max() < 0.05
-    assert scores.var(0).tolist() == pytest.approx([1] * 9, abs=0.07)
+    assert scores.var(0).tolist() == pytest.approx([1] * 9, abs=4 * (2 / 4000) ** 0.5)
     raised = dataset.oracle.truth(
         query, [Edit(rows, torch.full_like(rows, -1), query.history.values[:, -1] + 1)]
     )

@@ -41,7 +41,7 @@ def test_a_panel_with_every_flaw(name):
     assert plain(results, 0)["q50"].to_numpy() == pytest.approx(5, abs=0.01)
     assert plain(results, 1)["q50"].to_numpy() == pytest.approx(0, abs=0.01)
     for row in (4, 5, 6, 9):
-        assert plain(results, row)["q50"].to_numpy() == pytest.approx(values[row].nanmean(), abs=10)
+        assert plain(results, row)["q50"].to_numpy() == pytest.approx(float(values[row].nanmean()), abs=10)
     notes = " ".join(results.notes)
     assert "Left out 1 series too short for the test windows: 's0007'" in notes
     assert "MASE leaves out 2 series" in notes
@@ -58,7 +58,9 @@ def test_a_single_negative_series(name):
 @pytest.mark.parametrize("name", OWN_MODELS)
 def test_data_with_nothing_to_learn(name, values):
     forecasts = audited(name, panel_of(values, DAILY)).forecasts.query("condition == 'observational'")
-    assert forecasts["q50"].to_numpy() == pytest.approx(values.mean(), abs=0.01 + 8 * values.std())
+    assert forecasts["q50"].to_numpy() == pytest.approx(
+        float(values.mean()), abs=0.01 + 8 * float(values.std())
+    )
 
 
 @pytest.mark.parametrize("freq", ["min", "15min", "B", "W-MON", "2QS", "YE"])

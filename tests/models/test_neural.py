@@ -79,8 +79,8 @@ def test_a_head_draws_from_the_density_that_it_is_trained_on(head):
     mass = (-head.loss(outputs.expand(len(grid), -1), grid)).exp().double() * 0.001
     uniforms = Uniforms.keyed(0, 0, ["a", "b"], 20_000).draw()
     draws, mean = head.draw(outputs.expand(20_000, -1), uniforms)
-    assert mass.sum() == pytest.approx(1, abs=2e-3)
-    assert mean[0] == pytest.approx((mass * grid).sum(), abs=0.01)
+    assert float(mass.sum()) == pytest.approx(1, abs=2e-3)
+    assert float(mean[0]) == pytest.approx(float((mass * grid).sum()), abs=0.01)
     ranks = mass.cumsum(0)[torch.searchsorted(grid, draws).clamp(max=60_000)]
     assert stats.kstest(ranks, "uniform").pvalue > 0.01
 

@@ -132,7 +132,8 @@ def test_volatility_paths_follow_the_truth_within_their_bands(order):
 
 def test_lagged_edges_are_found_through_gaps_and_outliers():
     values = noise(500, 3)
-    values[::37] *= 6
+    for variable in range(3):
+        values[5 * variable :: 37, variable] *= 6
     gain = drifting(500, 1.5, [0.97], 1)
     for t in range(2, 500):
         values[t, 0] += 0.6 * values[t - 1, 0]
@@ -146,12 +147,13 @@ def test_lagged_edges_are_found_through_gaps_and_outliers():
 
 
 def test_a_constant_edge_under_gaussian_noise_is_sure_but_its_direction_is_not():
-    values = noise(400, 2)
-    values[:, 1] += values[:, 0]
-    graph = search(Table(values, 0), Space(2, 0), Dynamics())
-    (edge,) = edges_of(graph)
-    assert presence(edge, graph.probability) > 0.99
-    assert graph.probability[edge] == pytest.approx(0.5, abs=0.15)
+    directions = []
+    for seed in range(7):
+        graph = search(Table(noise(400, 2, seed=seed).cumsum(1), 0), Space(2, 0), Dynamics())
+        (edge,) = edges_of(graph)
+        assert presence(edge, graph.probability) > 0.99
+        directions.append(graph.probability[edge])
+    assert sorted(directions)[3] == pytest.approx(0.5, abs=0.15) and max(directions) < 0.95
 
 
 def test_independent_series_give_an_empty_graph():

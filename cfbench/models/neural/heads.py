@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 
 import torch
@@ -34,9 +35,11 @@ class StudentT(Head):
         return 3 + 4 * softplus(freedom), location, softplus(scale) + 0.01
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return -torch.distributions.StudentT(*self._parameters_of(outputs), validate_args=False).log_prob(
-            target
-        )
+        # Written out, because torch's distribution raises on NaN before training can say what to lower.
+        freedom, location, scale = self._parameters_of(outputs)
+        half = (freedom + 1) / 2
+        normaliser = (freedom / 2).lgamma() - half.lgamma() + (math.pi * freedom).log() / 2 + scale.log()
+        return normaliser + half * (((target - location) / scale).square() / freedom).log1p()
 
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
         freedom, location, scale = self._parameters_of(outputs)

@@ -79,6 +79,7 @@ class _Library:
 
 
 def search(table: Table, space: Space, dynamics: Dynamics, seed: int = 0) -> Graph:
+    table = table.on_complete_rows(space.variables, space.lags)
     library, random = _Library(table, space, dynamics), numpy_stream(seed, "orders")
     order, record, idle = list(range(space.variables)), -np.inf, 0
     with progress.task("Scoring parent sets", None) as advance:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -119,6 +120,17 @@ class Table:
     def whole(cls, values: Tensor, lags: int, scaling: Scaling | None = None) -> Table:
         """A row for every step: the lags before the first count as missing."""
         return cls(torch.nn.functional.pad(values, (0, 0, lags, 0), value=torch.nan), lags, scaling)
+
+    def on_complete_rows(self, variables: int, lags: int) -> Table:
+        """Where a cause is missing, its own causes would stand in for it and pass for direct ones.
+
+        If gaps touch most rows, all are kept: too few would be left to find any edge.
+        """
+        known = torch.nn.functional.pad(self.observed[:, :variables].all(1), (lags, 0))
+        complete, table = known.unfold(0, lags + 1, 1).all(1), copy.copy(self)
+        if 2 * complete[self.skip :].sum() >= self.rows:
+            table.observed = self.observed & complete[:, None]
+        return table
 
     def pick(self, terms: Tensor, series: Tensor | None = None) -> Tensor:
         """[time, ...] float32, for terms [..., 2]."""
