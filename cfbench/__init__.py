@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Anchored": "models.anchored.forecaster",
     "CfbenchError": "errors",
     "Change": "auditing.interventions",
     "ChronosBolt": "models.adapters.chronos_bolt",

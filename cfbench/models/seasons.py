@@ -14,6 +14,16 @@ def usable_season(panel: Panel) -> int:
     return panel.clock.season if panel.typical_length() >= 2 * panel.clock.season else 1
 
 
+def cycles_of(panel: Panel) -> list[int]:
+    """The season and, for data within the day, the week; then their multiples, in a history long enough."""
+    season = usable_season(panel)
+    if season == 1:
+        return []
+    weeks = [7 * season * count for count in (1, 2, 3)] if season >= 24 else []
+    longer = [*weeks, 2 * season, 3 * season]
+    return [season, *(cycle for cycle in longer if 3 * cycle <= panel.typical_length())]
+
+
 def usable_lags(panel: Panel) -> tuple[int, ...]:
     """GluonTS's lags for the frequency and those around the season, as far back as training can see."""
     season = usable_season(panel)

@@ -52,6 +52,10 @@ class System(NamedTuple):
         """To each shock at step 0 [groups, steps, members, shocks]."""
         return self.roll(None, torch.nn.functional.pad(self.shocks[:, None], (0, 0, 0, 0, 0, steps - 1)))
 
+    def explodes(self, steps: int) -> Tensor:
+        """[groups], for unit shocks: whether one grows faster within `steps` than a trend would let it."""
+        return ~(self.responses(steps).diagonal(dim1=2, dim2=3).abs().amax((1, 2)) <= 10 + steps)
+
     def forecast(self, start: Tensor, drive: Tensor, forced: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Paths as from `roll`, and the variance around them [groups, steps, members].
 

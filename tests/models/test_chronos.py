@@ -9,15 +9,21 @@ chronos = pytest.importorskip("chronos")
 TINY = "amazon/chronos-bolt-tiny"
 
 
-def test_chronos_bolt_gives_its_own_quantiles_and_no_accuracy_until_dated():
+@pytest.fixture
+def pipeline():
+    try:
+        return chronos.BaseChronosPipeline.from_pretrained(TINY)
+    except OSError:
+        pytest.skip(f"needs {TINY} from the Hugging Face Hub")
+
+
+def test_chronos_bolt_gives_its_own_quantiles_and_no_accuracy_until_dated(pipeline):
     model = cfbench.ChronosBolt(TINY)
     audit = cfbench.audit(
         model, cfbench.LinearAR(series=3, length=50, horizon=4), interventions=["within_ts"]
     )
     context = audit.dataset.train.values.float()
-    expected, _ = chronos.BaseChronosPipeline.from_pretrained(TINY).predict_quantiles(
-        context, 4, list(LEVELS)
-    )
+    expected, _ = pipeline.predict_quantiles(context, 4, list(LEVELS))
     found = audit.forecasts.query("condition == 'observational'")[["q10", "q50", "q90"]].to_numpy()
     torch.testing.assert_close(torch.tensor(found).float(), expected[..., [0, 4, 8]].flatten(0, 1))
     assert "mase" not in set(audit.table["metric"]) and audit.value("response", "within_ts") > 0

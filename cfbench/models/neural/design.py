@@ -35,7 +35,7 @@ class Design:
     )
 
     @classmethod
-    def choose(cls, train: Panel, context: int | None, target: str) -> Design:
+    def choose(cls, train: Panel, horizon: int, context: int | None, target: str) -> Design:
         log = logarithms.worth_trying(train) and logarithms.are_more_gaussian(train)
         train = logarithms.of(train) if log else train
         season, length = usable_season(train), train.typical_length()
@@ -46,7 +46,7 @@ class Design:
             lags=usable_lags(train),
             season=season,
             context=context,
-            span=context,
+            span=min(context, max(horizon, MAX_CONTEXT)),
             predicts_change=_changes_are_smaller(train, season) if target == "auto" else target == "change",
             calendar=_repeating_features(train, length),
             typical_deviation=float(deviation[varies].median()) if varies.any() else 1.0,

@@ -56,7 +56,7 @@ class Neural(Forecaster):
         self.network, self.width, self.bins, self.context, self.target = network, width, bins, context, target
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
-        design, device = Design.choose(train, self.context, self.target), plan.training.device
+        design, device = Design.choose(train, plan.horizon, self.context, self.target), plan.training.device
         models = [self._build(design, plan.horizon, plan.seed, k) for k in range(plan.replicas)]
         models[0].require_sound_network()
         from cfbench.models.neural import training  # Lightning takes seconds to import

@@ -15,9 +15,10 @@ from cfbench.errors import InputError, require_choice, require_count
 from cfbench.models import summaries
 from cfbench.models.covariates import Coding
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
+from cfbench.models.seasons import cycles_of
 from cfbench.models.ssm.block import Block, Origin
 from cfbench.models.ssm.laws import laws_of, present_width
-from cfbench.models.ssm.own_past import cycles_of, fit_own_past, reach_of
+from cfbench.models.ssm.own_past import fit_own_past, reach_of
 from cfbench.models.ssm.search import search
 from cfbench.models.ssm.settings import MAX_LAG, MAX_VARIABLES, Dynamics, Space
 from cfbench.models.ssm.table import Table

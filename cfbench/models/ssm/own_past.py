@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from cfbench.data.panel import Panel
-from cfbench.models.seasons import usable_season
 from cfbench.models.ssm.edge_prior import DRIFT_OF_A_GIVEN_TERM
 from cfbench.models.ssm.families import Fit, Start, fit_families
 from cfbench.models.ssm.settings import Dynamics
@@ -14,16 +12,6 @@ from cfbench.models.ssm.table import INTERCEPT, Family, Table, Term
 
 _SHORT = (1, 2, 3)
 _AROUND = (-1, 0, 1, 2)  # a cycle's lags
-
-
-def cycles_of(panel: Panel) -> list[int]:
-    """The season and, for data within the day, the week; then their multiples, in a history long enough."""
-    season = usable_season(panel)
-    if season == 1:
-        return []
-    weeks = [7 * season * count for count in (1, 2, 3)] if season >= 24 else []
-    longer = [*weeks, 2 * season, 3 * season]
-    return [season, *(cycle for cycle in longer if 3 * cycle <= panel.typical_length())]
 
 
 def reach_of(cycles: Sequence[int]) -> int:

@@ -107,8 +107,7 @@ class Regression:
         for _ in range(PENALTY_RAISES):
             coefficients = self.solve(moments, penalties)
             system = self.system(coefficients)
-            growth = system.responses(horizon).diagonal(dim1=2, dim2=3)
-            explodes = ~(growth.abs().amax((1, 2)) <= 10 + horizon)
+            explodes = system.explodes(horizon)
             if not explodes.any():
                 break
             penalties[explodes] = (10 * penalties[explodes]).clamp(min=1e-3)

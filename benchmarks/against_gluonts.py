@@ -1,0 +1,97 @@
+"""cfbench beside GluonTS's torch models, both with all cores: time, peak memory and accuracy.
+
+    python -m benchmarks.against_gluonts [parts] [m4_hourly] [electricity_subset] [--gluonts-seeds N]
+
+`parts` times a training step and a sampling pass at GluonTS's network sizes. The others run the whole
+protocol at each side's defaults, in a fresh process for each seed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import cfbench
+from benchmarks import datasets
+from benchmarks.measure import python_cost, seconds, show
+from cfbench import pool, progress
+from cfbench.models.interface import Forecaster, Plan
+from cfbench.randomness import Uniforms
+
+# GluonTS 0.17's sizes on m4_hourly. Each side's windows hold this context and then 48 steps.
+EQUAL_SIZES = {
+    "DeepAR": cfbench.DeepAR(width=40, layers=2, dropout=0.1, context=48),
+    "WaveNet": cfbench.WaveNet(width=24, skip_width=32, layers=7, bins=1024, context=128),
+}
+TIMED_STEPS, SEEDS = 150, 3
+BASELINES = {"deepar": "gluonts_deepar", "wavenet": "gluonts_wavenet", "transformer": None, "anchored": None}
+PROTOCOL = [
+    "intervention=[across_ts,within_ts]",
+    "metric=[accuracy,width,disagreement,response]",
+    "report=false",
+]
+
+
+def part_times(model: Forecaster, replicas: int) -> tuple[float, float]:
+    """Seconds for one replica's training step (the median), and for its 100 paths of every series."""
+    dataset, stamps = datasets.load("m4_hourly"), []
+    plan = Plan(dataset.horizon, replicas, training=cfbench.Training(TIMED_STEPS))
+    with (
+        pool.workers(),
+        progress.shown_on(lambda *_: nullcontext(lambda _: stamps.append(time.perf_counter()))),
+    ):
+        replica, uniforms = model.fit(dataset.train, plan)[0], Uniforms.keyed(0, 0, dataset.panel.ids, 100)
+        replica.forecast(dataset.query(0).select(slice(8)), uniforms.select(slice(8)))
+        sampling = seconds(lambda: replica.forecast(dataset.query(0), uniforms))
+    return float(np.median(np.diff(stamps))) / replicas, sampling
+
+
+def parts() -> None:
+    """GluonTS trains one replica at a time on all cores; cfbench trains the protocol's two side by side."""
+    rows = []
+    for name, model in EQUAL_SIZES.items():
+        times = zip(part_times(cfbench.GluonTS(name), 1), part_times(model, 2), strict=True)
+        for part, (theirs, ours) in zip(("training step", "sampling"), times, strict=True):
+            rows.append(
+                {"model": name, "part": part, "gluonts_s": theirs, "cfbench_s": ours, "ratio": theirs / ours}
+            )
+    show(rows)
+
+
+def measured(model: str, dataset: str, seeds: int, folder: Path) -> dict[str, object]:
+    """Means over the seeds."""
+    rows = []
+    for seed in range(seeds):
+        out = folder / f"{model}-{dataset}-{seed}"
+        settings = [f"model={model}", *datasets.overrides(dataset), *PROTOCOL, f"seed={seed}", f"out={out}"]
+        cost = python_cost(["-m", "cfbench", "train", *settings])
+        scores = pd.read_csv(out / "results.csv").query("condition == 'observational'").set_index("metric")
+        rows.append({**cost._asdict(), **scores["value"][["wql", "mase", "coverage80"]]})
+    return {"dataset": dataset, "model": model, "seeds": seeds, **pd.DataFrame(rows).mean()}
+
+
+def protocol(dataset: str, gluonts_seeds: int, folder: Path) -> None:
+    rows = []
+    for model, baseline in BASELINES.items():
+        rows.append(ours := measured(model, dataset, SEEDS, folder))
+        if baseline and gluonts_seeds:
+            rows.append(theirs := measured(baseline, dataset, gluonts_seeds, folder))
+            ours["times_faster"] = theirs["seconds"] / ours["seconds"]
+    show(rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", default=["parts", "m4_hourly", "electricity_subset"])
+    parser.add_argument("--gluonts-seeds", type=int, default=SEEDS)
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in flags.parts:
+            parts() if part == "parts" else protocol(part, flags.gluonts_seeds, flags.keep or Path(scratch))

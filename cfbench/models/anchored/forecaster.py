@@ -1,0 +1,185 @@
+"""`model=anchored`: replicas that each average a few members, sampled along the same noise."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench import pool, progress
+from cfbench.data.edits import Query
+from cfbench.data.panel import Panel
+from cfbench.errors import require_count
+from cfbench.models import logarithms, summaries
+from cfbench.models.anchored import pilot
+from cfbench.models.anchored.forms import Series, forms_for
+from cfbench.models.anchored.members import Member, Own, Shared, variances_of
+from cfbench.models.anchored.scalings import common_scaling
+from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
+from cfbench.models.seasons import usable_season
+from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling
+from cfbench.models.var.levers import Levers
+from cfbench.randomness import Uniforms, stream
+
+SAMPLE_SERIES, SAMPLE_ROWS = 400, 300_000  # that the pilot learns from
+ROWS_PER_CHUNK = 100_000
+PATH_STEPS_PER_CHUNK = 1_000_000
+MOST_DIFFERING = 0.25  # share of the backbone's directions, among series that follow one law
+
+
+class View(NamedTuple):
+    """How the model sees series."""
+
+    scaling: Scaling
+    levers: Levers
+    season: int
+
+    def series(
+        self, query: Query, rows: Tensor, effects: Tensor | None = None, weights: Tensor | None = None
+    ) -> tuple[Series, Tensor, Tensor]:
+        """Some rows; their covariates' same-step effects, estimated if not given; and what those explain."""
+        data = Grouped.of(query, rows[:, None], self.scaling, self.levers, self.season)
+        if effects is None:
+            effects = data.effects(self.scaling, rows[:, None], self.season, weights)
+        data, explained = data.without(effects, self.season)
+        return Series(data, query.history.ends[rows] - query.history.length), effects, explained[:, 0]
+
+
+class Anchored(Forecaster):
+    """A replica averages `members` fits. Each may grow a network of up to `units` units; 0 leaves it linear."""
+
+    replicas_differ_by = "bootstrap weights"
+
+    def __init__(self, members: int = 4, units: int = 6) -> None:
+        require_count("model.members", members, most=64)
+        require_count("model.units", units, least=0, most=32)
+        self.members, self.units = members, units
+
+    def fit(self, train: Panel, plan: Plan) -> list[Replica]:
+        with progress.task("Fitting", None):
+            view, pilots = self._pilots(train)
+            laws = [one.law(view.season, plan.horizon) for one in pilots]
+
+            def shared_by(key: tuple[int, int]) -> Shared:
+                generator = stream(plan.seed, *key, "member")
+                return Shared.fit(pilots[key[1] % len(pilots)], self.units, view.season, generator)
+
+            keys = list(product(range(plan.replicas), range(self.members)))
+            shared = dict(zip(keys, pool.run(shared_by, keys), strict=True))
+
+            def fit_series(work: tuple[int, slice]) -> tuple[Tensor, list[Own]]:
+                replica, among = work
+                # As in the VAR, all series get the same weights for their covariates' effects.
+                block = torch.arange(train.length) // view.season
+                weights = torch.empty(1, train.length, dtype=torch.float64)
+                weights = weights.exponential_(generator=stream(plan.seed, replica, "effects"))[:, block]
+                series, effects, _ = view.series(
+                    Query(train, 0), torch.arange(train.series)[among], None, weights
+                )
+                rows = [series.rows(one.form) for one in pilots]
+                variances = list(map(variances_of, rows, pilots))
+                return effects, [
+                    shared[replica, k].own(
+                        rows[k % len(pilots)],
+                        variances[k % len(pilots)],
+                        view.season,
+                        plan.horizon,
+                        stream(plan.seed, replica, k, among.start),
+                    )
+                    for k in range(self.members)
+                ]
+
+            chunks = pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS))
+            fits = pool.run(fit_series, product(range(plan.replicas), chunks))
+        common = {
+            "scaling": tuple(view.scaling),
+            "levers": view.levers.state(),
+            "season": view.season,
+            "non_negative": summaries.never_negative(train),
+            "notes": _notes(train, pilots) + view.levers.coding.notes(),
+        }
+        replicas: list[Replica] = []
+        for replica in range(plan.replicas):
+            effects, owns = zip(*fits[replica * len(chunks) : (replica + 1) * len(chunks)], strict=True)
+            members = [
+                Member(
+                    pilots[k % len(pilots)].form,
+                    shared[replica, k].network,
+                    laws[k % len(pilots)],
+                    Own.joined(parts),
+                ).state()
+                for k, parts in enumerate(zip(*owns, strict=True))
+            ]
+            replicas.append(AnchoredReplica({**common, "effects": torch.cat(effects), "members": members}))
+        return replicas
+
+    def restore(self, state: State, training: Training) -> Replica:
+        return AnchoredReplica(state)
+
+    def _pilots(self, train: Panel) -> tuple[View, list[pilot.Pilot]]:
+        """One for each form. Series share a scale if on it they seem to follow one law."""
+        log = logarithms.worth_trying(train) and logarithms.are_more_gaussian(train)
+        view = View(Scaling.learn(train, log), Levers.learn(train, log), usable_season(train))
+        most = min(SAMPLE_SERIES, SAMPLE_ROWS // min(train.length, MAX_ROWS))
+        sample = torch.linspace(0, train.series - 1, min(train.series, most)).round().long()
+        forms, pilots = forms_for(train)[: self.members], []
+
+        def linear_on(view: View) -> list[pilot.Pilot]:
+            return pool.run(partial(pilot.linear, view.series(Query(train, 0), sample)[0]), forms)
+
+        if common := common_scaling(train, view.scaling):
+            found = linear_on(view._replace(scaling=common))
+            if found[0].prior.differing <= MOST_DIFFERING:
+                view, pilots = view._replace(scaling=common), [one._replace(common=True) for one in found]
+        return view, pool.run(partial(pilot.with_network, units=self.units), pilots or linear_on(view))
+
+
+def _notes(train: Panel, pilots: list[pilot.Pilot]) -> tuple[str, ...]:
+    read = sorted({one.form.lags[column] for one in pilots for column in one.columns or ()})
+    network = f"a network on lags {', '.join(map(str, read))}" if read else "no network, which did not help"
+    notes = [f"Anchored: series on {'one scale' if pilots[0].common else 'their own scales'}, and {network}."]
+    roles = {covariate.role for covariate in train.covariates.values()}
+    if "static" in roles:
+        notes.append("It uses static covariates only to tell which series respond alike to known ones.")
+    return tuple(notes)
+
+
+class AnchoredReplica(Replica):
+    takes_forced_values = True
+    forced_values_note = "This model takes each series alone: a forced value moves no other series."
+
+    def __init__(self, state: State) -> None:
+        self._state, self.notes = state, state["notes"]
+        self.view = View(Scaling(*state["scaling"]), Levers.restore(state["levers"]), state["season"])
+        self.members = [Member.restore(member) for member in state["members"]]
+
+    def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
+        per_series = 2 * uniforms.samples * query.horizon + 4 * query.history.length
+        chunks = pool.chunks(query.history.series, PATH_STEPS_PER_CHUNK // per_series)
+        forecast = summaries.joined(pool.run(lambda among: self._forecast(query, among, uniforms), chunks))
+        return forecast.not_below_zero() if self._state["non_negative"] else forecast
+
+    def _forecast(self, query: Query, among: slice, uniforms: Uniforms) -> Forecast:
+        rows, scaling, start = (
+            torch.arange(query.history.series)[among],
+            self.view.scaling,
+            query.history.length,
+        )
+        series, _, explained = self.view.series(query, rows, self._state["effects"][among])
+        explained = explained[:, start:]
+        forced = scaling.apply(query.select(among).timeline()[:, start:], rows) - explained
+        numbers = uniforms.select(among).draw(query.horizon, 2).permute(3, 0, 2, 1).contiguous()
+        paths = sum(member.paths(series, among, numbers, forced) for member in self.members) / len(
+            self.members
+        )
+        paths = scaling.centre[rows, None, None] + scaling.deviation[rows, None, None] * (
+            paths + explained[..., None]
+        )
+        forecast = Forecast(paths.mean(-1), summaries.sample_quantiles(paths))
+        return forecast if scaling.log_floor is None else logarithms.undone(forecast, paths)
+
+    def state(self) -> State:
+        return self._state

@@ -1,0 +1,85 @@
+"""What the backbone regresses on: lags, waves of the seasons, and the covariates of the step before."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cfbench.data.panel import Panel
+from cfbench.models.seasons import cycles_of
+from cfbench.models.var.groups import MAX_ROWS, Grouped
+
+SHORT_LAGS, LONGEST_ORDER = 4, 24
+AROUND = (-1, 0, 1, 2)  # a cycle's lags
+HARMONICS = 6
+WEEKLY_HARMONICS = (1, 2, 3, 4, 5, 6, 8, 9, 13, 15)  # those beside 7 and 14 let a day's shape vary
+
+
+class Form(NamedTuple):
+    lags: tuple[int, ...]
+    frequencies: tuple[float, ...] = ()  # of waves, in cycles a step
+
+
+class Series(NamedTuple):
+    """Scaled series without their covariates' same-step effects; each is a group of one."""
+
+    data: Grouped
+    first_ticks: Tensor  # [series] the clock's tick at column 0
+
+    def ticks(self, start: int, steps: int) -> Tensor:
+        return self.first_ticks[:, None] + torch.arange(start, start + steps)
+
+    def given(self, form: Form, start: int, steps: int) -> Tensor:
+        """The regressors [series, steps, columns] that the target does not move. The last is 1."""
+        # Most series share their first tick, and sines are slow.
+        firsts, place = self.first_ticks.unique(return_inverse=True)
+        ticks = (firsts[:, None] + torch.arange(start, start + steps))[..., None]
+        angles = 2 * math.pi * ticks.double() * torch.tensor(form.frequencies, dtype=torch.float64)
+        waves = torch.cat([angles.sin(), angles.cos(), torch.ones_like(ticks)], -1)[place]
+        return torch.cat([self.data.covariates_from(torch.tensor([start]), steps, 0, 1)[:, 0, 0], waves], -1)
+
+    def rows(self, form: Form, most: int = MAX_ROWS) -> Rows:
+        """The latest steps."""
+        values, reach = self.data.values[:, 0], max(form.lags)
+        steps = min(values.shape[1], most)
+        start = values.shape[1] - steps
+        padded = pad(values, (reach, 0), value=torch.nan)
+        lagged = padded.unfold(1, steps, 1)[:, reach + start - torch.tensor(form.lags)]
+        usable = self.data.observed[:, 0, start:] & ~lagged.sum(1).isnan()
+        inputs = torch.cat([lagged, self.given(form, start, steps).mT], 1).masked_fill_(~usable[:, None], 0.0)
+        return Rows(inputs, values[:, start:].where(usable, 0.0), usable, self.ticks(start, steps))
+
+
+class Rows(NamedTuple):
+    """Regression rows, which hold 0 where they are not usable."""
+
+    inputs: Tensor  # [series, columns, steps]: the lags, then what is given
+    target: Tensor  # [series, steps]
+    usable: Tensor  # [series, steps]
+    ticks: Tensor  # [series, steps]
+
+    def residuals(self, coefficients: Tensor) -> Tensor:
+        return self.target - (coefficients[:, None] @ self.inputs)[:, 0]
+
+
+def forms_for(train: Panel) -> list[Form]:
+    """A season can be copied from the last cycles or be a fixed profile. The two err in different ways."""
+    length, cycles = train.typical_length(), cycles_of(train)
+    if not cycles:
+        return [Form(tuple(range(1, min(max(length // 10, 1), LONGEST_ORDER) + 1)))]
+
+    def around(some: list[int]) -> tuple[int, ...]:
+        return tuple(
+            sorted({*range(1, SHORT_LAGS + 1), *(cycle + near for cycle in some for near in AROUND)})
+        )
+
+    season = cycles[0]
+    weeks = [cycle for cycle in cycles if cycle == 7 * season or 7 * season < cycle <= length // 10]
+    two = [cycle for cycle in cycles if cycle <= 2 * season]
+    waves = [k / season for k in range(1, min(season // 2, HARMONICS) + 1)]
+    waves += [k / (7 * season) for k in WEEKLY_HARMONICS if weeks]
+    return [Form(around([season, *weeks] if weeks else cycles)), Form(around(two), tuple(waves))]

@@ -1,0 +1,104 @@
+"""The size and the tails of a step's noise: by point of the season, by recent errors, and by novelty."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench.data import masked
+from cfbench.models.anchored.forms import Rows
+
+RECENT_ROWS = 400
+HALF_LIVES = (6.0, 25.0, 100.0, 400.0)
+FREEDOMS = (3.0, 4.0, 6.0, 10.0, 20.0, 100.0)
+USUAL_ROWS, FLAT_ROWS = 2.0, 8.0  # how much the long run counts, and a season without a profile
+ORIGINS = 12
+SLOPE_DOUBT = 0.03  # the deviation added for each deviation that a history lies outside the training data
+
+
+class Law(NamedTuple):
+    """What all series share."""
+
+    half_life: float  # of the weights on recent errors
+    freedom: float
+
+    @classmethod
+    def choose(cls, errors: Tensor, rows: Rows, season: int, horizon: int) -> Law:
+        """By how well each would have told the size of the errors [series, steps] of the next horizon."""
+        sizes = (errors / at(profile_of(errors, rows, season), rows.ticks)).abs()
+        steps = torch.arange(sizes.shape[1])
+        ages = torch.linspace(len(steps) // 2, len(steps) - 1, ORIGINS).long()[:, None] - 1 - steps
+        ahead = ((ages < 0) & (ages >= -horizon)).double().T  # [steps, origins]
+        expected = torch.stack([_recent(sizes, rows.usable, ages, life) for life in HALF_LIVES])
+        losses = (sizes @ ahead / expected + rows.usable.double() @ ahead * expected.log()).sum((1, 2))
+        best = int(losses.argmin())
+        scores = (sizes[..., None] / expected[best][:, None])[rows.usable[..., None] & ahead.bool()]
+        freedom = torch.tensor(FREEDOMS, dtype=torch.float64)
+        student = torch.distributions.StudentT(freedom, 0.0, 1 / mean_size(freedom))
+        fits = student.log_prob(scores[:: 1 + len(scores) // 20_000, None]).sum(0)
+        return cls(HALF_LIVES[best], FREEDOMS[int(fits.argmax())])
+
+    def recent_size(self, errors: Tensor, rows: Rows, profile: Tensor) -> Tensor:
+        """[series]: the size of the latest errors, where the profile's is 1."""
+        ages = torch.arange(errors.shape[1]).flip(0)[None]
+        return _recent((errors / at(profile, rows.ticks)).abs(), rows.usable, ages, self.half_life)[:, 0]
+
+
+def profile_of(errors: Tensor, rows: Rows, season: int, noise: Tensor | None = None) -> Tensor:
+    """The mean absolute error [series, season] at each point of the season.
+
+    Given the series' `noise` variances, it is scaled to them: errors on fitted rows are too small.
+    """
+    sizes, points = errors.abs(), rows.ticks % season
+    sums, counts = (
+        sizes.new_zeros(len(sizes), season).scatter_add_(1, points, part)
+        for part in (sizes, rows.usable.double())
+    )
+    usual = masked.mean(sizes, rows.usable)[:, None] + 1e-12
+    profile = (sums + FLAT_ROWS * usual) / (counts + FLAT_ROWS)
+    if noise is None:
+        return profile
+    fitted = masked.mean(errors.square(), rows.usable)[:, None]
+    scaled = profile * (noise[:, None] / fitted).sqrt()
+    return scaled.where(fitted > 0, (2 / math.pi * noise[:, None]).sqrt())
+
+
+def at(profile: Tensor, ticks: Tensor) -> Tensor:
+    return profile.gather(1, ticks % profile.shape[1])
+
+
+def mean_size(freedom: Tensor) -> Tensor:
+    """The mean absolute value of a standard Student-t."""
+    return (freedom / math.pi).sqrt() * (((freedom - 1) / 2).lgamma() - (freedom / 2).lgamma()).exp()
+
+
+def _recent(sizes: Tensor, usable: Tensor, ages: Tensor, half_life: float) -> Tensor:
+    """[series, origins], from each step's age at each origin [origins, steps]; later steps do not count."""
+    weights = (0.5 ** (ages.clamp(min=0).double() / half_life) * (ages >= 0)).T
+    return (sizes @ weights + USUAL_ROWS) / (usable.double() @ weights + USUAL_ROWS)
+
+
+class Novelty(NamedTuple):
+    """How far a series' latest lags lie from those of its training rows: Mahalanobis's distance."""
+
+    centre: Tensor  # [series, lags]
+    whitener: Tensor  # [series, lags, lags]
+
+    @classmethod
+    def of(cls, rows: Rows, lags: int, noise: Tensor) -> Novelty:
+        inputs, usable = rows.inputs[:, :lags], rows.usable[:, None]
+        centre = masked.mean(inputs, usable)
+        centred, count = (inputs - centre[..., None]) * usable, usable.sum(-1, keepdim=True)
+        # One imagined row keeps a short series' covariance from being singular.
+        imagined = torch.eye(lags) * noise[:, None, None].where(count > 2 * lags, 1 + count)
+        covariance = (centred @ centred.mT + imagined) / (count + 1)
+        return cls(centre, torch.linalg.inv(torch.linalg.cholesky(covariance)))
+
+    def widening(self, lagged: Tensor) -> Tensor:
+        """The factor [series] on the noise, after the lags [series, lags]. It is 1 among the training rows."""
+        lags = self.centre.shape[1]
+        squares = (self.whitener @ (lagged[:, :lags] - self.centre)[..., None]).square().sum((1, 2))
+        return (1 + SLOPE_DOUBT**2 * (squares - lags - 3 * math.sqrt(2 * lags)).clamp(min=0)).sqrt()
