@@ -1,4 +1,4 @@
-"""The real datasets of the benchmarks, looked for under CFBENCH_DATA. Two are subsets of the published ones."""
+"""The real datasets of the benchmarks, looked for under CFBENCH_DATA. Two are subsets."""
 
 from __future__ import annotations
 

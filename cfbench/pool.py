@@ -50,6 +50,9 @@ def workers(size: int | None = None) -> Iterator[ThreadPoolExecutor]:
         return
     size = available_cpus() if size is None else size
     require_count("workers", size)
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it returns each
+    # training step's memory to the system, and fetching it again takes a third of the step.
+    torch.empty(30 << 20, dtype=torch.uint8)
     executor = ThreadPoolExecutor(size, "cfbench", _start_worker)
     token = _open_pool.set((executor, size))
     try:

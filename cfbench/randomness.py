@@ -77,3 +77,19 @@ def categorical(weights: Tensor, u: Tensor) -> Tensor:
     """Indices [..., draws] by inverse CDF, from weights [..., classes] and uniforms [..., draws]."""
     cumulative = weights.cumsum(-1)
     return torch.searchsorted(cumulative, u * cumulative[..., -1:]).clamp_(max=weights.shape[-1] - 1)
+
+
+def categorical_in_two_steps(weights: Tensor, u: Tensor) -> tuple[Tensor, Tensor]:
+    """One index [...] by inverse CDF, and the weights' sum. A group comes first: long sums are slow."""
+    classes = weights.shape[-1]
+    size = min(size for size in range(math.isqrt(classes - 1) + 1, classes + 1) if classes % size == 0)
+    grouped = weights.reshape(-1, classes // size, size)
+    totals = grouped @ weights.new_ones(size)
+    cumulative = totals.cumsum(-1)
+    target = u.reshape(-1, 1) * cumulative[:, -1:]
+    group = (cumulative[:, :-1] < target).sum(-1, keepdim=True)
+    within = grouped[torch.arange(len(group), device=group.device), group[:, 0]].cumsum(-1)
+    left = target - (cumulative.gather(1, group) - totals.gather(1, group))
+    return (size * group[:, 0] + (within[:, :-1] < left).sum(-1)).view(u.shape), cumulative[:, -1].view(
+        u.shape
+    )

@@ -1,5 +1,6 @@
 # @package _global_
-# Section 5 of Vankadara et al. (2022), as a sweep. Its settings are spelt out, so no change of a default moves it.
+# Section 5 of Vankadara et al. (2022), as a sweep. Each model has its defaults, as there;
+# they are spelt out here and in pinned/paper, so that no change of a default moves the experiment.
 defaults:
   - override /intervention: [across_ts, within_ts]
   - override /metric: [accuracy, width, disagreement, response]
@@ -18,6 +19,5 @@ only_with:
 replicas: 2
 samples: 100
 trainer:
-  max_steps: 5000
   batch_size: 32
   clip_norm: 1.0

@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy import stats
 from torch import nn
-from torch.nn.functional import conv1d, pad, scaled_dot_product_attention
+from torch.nn.functional import conv1d, cross_entropy, pad, scaled_dot_product_attention
 
 import cfbench
 from cfbench.data.clock import Clock
@@ -12,10 +12,11 @@ from cfbench.data.edits import Query
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, ModelError
 from cfbench.models.interface import Plan, Training
+from cfbench.models.neural import dropout
 from cfbench.models.neural.decoding import sample_levels
 from cfbench.models.neural.heads import Bins, StudentT
 from cfbench.models.neural.transformer import Block
-from cfbench.models.neural.wavenet import GatedLayer
+from cfbench.models.neural.wavenet import GatedLayer, WaveNetNetwork
 from cfbench.models.neural.windows import Resident
 from cfbench.randomness import Uniforms
 from examples.own_network import MLP
@@ -56,9 +57,37 @@ def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target)
 def test_a_gated_layer_is_a_dilated_convolution():
     layer, signal = GatedLayer(4, dilation=3, is_last=True), noise(4, 20).float()
     kernel = torch.stack([layer.earlier.weight, layer.now.weight], -1)
-    first, second = conv1d(pad(signal, (3, 0)), kernel, layer.now.bias, dilation=3).chunk(2)
+    first, second = conv1d(pad(signal, (3, 0)), kernel, layer.earlier.bias, dilation=3).chunk(2)
     gated = layer(signal, pad(signal, (3, -3)))[1]
     torch.testing.assert_close(gated, 2 * (first / 2).tanh() * second.sigmoid())
+
+
+def test_wavenets_last_steps_are_those_of_its_whole_pass():
+    network = WaveNetNetwork(cfbench.Sizes(4, 5, 16, 3), skip_width=6, layers=4)
+    for length in (5, 17, 40):
+        inputs = noise(2, length, 4).float()
+        torch.testing.assert_close(network.last(inputs, 3), network(inputs)[:, -3:])
+
+
+def test_the_loss_over_bins_has_torchs_value_and_gradient():
+    head, target, weights = Bins(24), 3 * noise(4, 5).float(), noise(4, 5, seed=1).float()
+    outputs = (50 * noise(4, 5, 24)).float().requires_grad_()
+    bins = torch.bucketize(target, head.edges[1:-1])
+    theirs = cross_entropy((outputs + head.prior).mT, bins, reduction="none") + head.edges.diff().log()[bins]
+    ours = head.loss(outputs, target)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-5)
+    slopes = [torch.autograd.grad((loss * weights).sum(), outputs) for loss in (ours, theirs)]
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=0)
+
+
+def test_dropout_drops_its_share_and_follows_its_key():
+    def dropped(key):
+        with dropout.keyed(key):
+            return dropout.Dropout(0.25)(torch.ones(40_000))
+
+    assert dropped(0).equal(dropped(0)) and not dropped(0).equal(dropped(1))
+    assert dropped(0).unique().tolist() == pytest.approx([0, 4 / 3])
+    assert float(dropped(0).mean()) == pytest.approx(1, abs=0.01)
 
 
 def test_a_block_is_torchs_attention_within_its_reach():
@@ -73,7 +102,7 @@ def test_a_block_is_torchs_attention_within_its_reach():
     torch.testing.assert_close(block(inputs)[0], block.finish(inputs, attended))
 
 
-@pytest.mark.parametrize("head", [StudentT(), Bins(32)], ids=["student", "bins"])
+@pytest.mark.parametrize("head", [StudentT(), Bins(32), Bins(37)], ids=["student", "bins", "prime"])
 def test_a_head_draws_from_the_density_that_it_is_trained_on(head):
     outputs, grid = noise(head.outputs).float(), torch.linspace(-30, 30, 60_001)
     mass = (-head.loss(outputs.expand(len(grid), -1), grid)).exp().double() * 0.001

@@ -126,7 +126,7 @@ def _steadied(own: Tensor, count: Tensor, typical: Tensor) -> Tensor:
 
 
 def tamed(coefficients: Tensor, form: Form, horizon: int) -> Tensor:
-    """[series, columns]. Slightly unstable fits are normal; one that explodes within the horizon is damped."""
+    """[series, columns]. A slightly unstable fit is normal; one that explodes by the horizon is damped."""
     lags, ones = torch.tensor(form.lags), coefficients.new_ones(len(coefficients), 1, 1)
     weights, rest = coefficients.tensor_split([len(lags)], 1)
     for damping in DAMPINGS:

@@ -49,7 +49,7 @@ class View(NamedTuple):
 
 
 class Anchored(Forecaster):
-    """A replica averages `members` fits. Each may grow a network of up to `units` units; 0 leaves it linear."""
+    """A replica averages `members` fits, each with a network of up to `units` units; 0 leaves it linear."""
 
     replicas_differ_by = "bootstrap weights"
 

@@ -98,7 +98,7 @@ class Novelty(NamedTuple):
         return cls(centre, torch.linalg.inv(torch.linalg.cholesky(covariance)))
 
     def widening(self, lagged: Tensor) -> Tensor:
-        """The factor [series] on the noise, after the lags [series, lags]. It is 1 among the training rows."""
+        """The factor [series] on the noise, after the lags [series, lags]. It is 1 for usual ones."""
         lags = self.centre.shape[1]
         squares = (self.whitener @ (lagged[:, :lags] - self.centre)[..., None]).square().sum((1, 2))
         return (1 + SLOPE_DOUBT**2 * (squares - lags - 3 * math.sqrt(2 * lags)).clamp(min=0)).sqrt()

@@ -1,4 +1,4 @@
-"""What all replicas share, learnt on a sample of the series: the prior, the noise's law, the network's inputs."""
+"""What all replicas share, learnt on a sample of the series: the prior and the network's inputs."""
 
 from __future__ import annotations
 

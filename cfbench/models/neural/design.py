@@ -30,9 +30,7 @@ class Design:
     typical_deviation: float
     non_negative: bool
     coding: Coding
-    log: bool = (
-        False  # whether the network sees the target's logarithm; the fields above describe what it sees
-    )
+    log: bool  # whether the network sees the target's logarithm; the fields above describe what it sees
 
     @classmethod
     def choose(cls, train: Panel, horizon: int, context: int | None, target: str) -> Design:
@@ -59,6 +57,11 @@ class Design:
     def history(self) -> int:
         """Steps before the forecast that one window holds."""
         return self.context + max(self.lags) + self.season
+
+    @property
+    def scored_steps(self) -> int:
+        """A quarter of the context only warms the network up, as does all of a long one."""
+        return self.span + (self.context - self.context // 4) * (self.context <= MAX_CONTEXT)
 
     @property
     def scaling_steps(self) -> int:

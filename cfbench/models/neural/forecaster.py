@@ -24,7 +24,7 @@ from cfbench.models.neural.network import HorizonNetwork, Sizes, StepNetwork
 from cfbench.models.neural.windows import Resident
 from cfbench.randomness import Uniforms
 
-PATHS_PER_CHUNK = 2400  # few enough for a step's tensors to stay in a CPU's cache
+PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 800_000  # few enough for a step to stay in a CPU's cache
 PATHS_PER_CHUNK_ON_GPU = 200_000
 VALUES_PER_CHUNK = 20_000_000
 
@@ -36,7 +36,7 @@ class Neural(Forecaster):
     season) or `auto`. A `context` of None is chosen from the data.
     """
 
-    most_steps = 2500
+    most_steps = 1500
     learning_rate = 0.01
 
     def __init__(
@@ -101,7 +101,8 @@ class NeuralReplica(Replica):
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         if self.model.direct and query.horizon > self.horizon:
             raise InputError(f"This network forecasts at most {self.horizon} steps, not {query.horizon}.")
-        paths = PATHS_PER_CHUNK if self.device.type == "cpu" else PATHS_PER_CHUNK_ON_GPU
+        paths = min(PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK // self.model.head.outputs)
+        paths = paths if self.device.type == "cpu" else PATHS_PER_CHUNK_ON_GPU
         per_series = uniforms.samples * query.horizon + query.history.length
         chunks = pool.chunks(
             query.history.series, min(paths // uniforms.samples, VALUES_PER_CHUNK // per_series)

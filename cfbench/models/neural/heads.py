@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import softplus
 
 from cfbench.models.neural.windows import INPUT_LIMIT
-from cfbench.randomness import categorical, student_t
+from cfbench.randomness import categorical_in_two_steps, student_t
 
 
 class Head(nn.Module, ABC):
@@ -65,10 +66,32 @@ class Bins(Head):
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         bins = torch.bucketize(target.contiguous(), self.edges[1:-1])
-        losses = cross_entropy((outputs + self.prior).flatten(0, -2), bins.flatten(), reduction="none")
-        return losses.view_as(target) + self.edges.diff().log()[bins]
+        return _CrossEntropy.apply(outputs, self.prior, bins) + self.edges.diff().log()[bins]
 
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-        weights = (outputs + self.prior).softmax(-1)
-        bins = categorical(weights, uniforms[0][..., None])[..., 0]
-        return self.edges[bins].lerp(self.edges[bins + 1], uniforms[1]), weights @ self.centres
+        weights = _log2_weights(outputs, self.prior).exp2_()
+        bins, total = categorical_in_two_steps(weights, uniforms[0])
+        return self.edges[bins].lerp(self.edges[bins + 1], uniforms[1]), weights @ self.centres / total
+
+
+def _log2_weights(outputs: Tensor, prior: Tensor) -> Tensor:
+    """At most 0. Powers of 2 take a third of the time of powers of e."""
+    logs = torch.add(prior / math.log(2), outputs, alpha=1 / math.log(2))
+    return logs.sub_(logs.amax(-1, keepdim=True))
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """In one buffer. Torch's own fills four as large as the outputs, which can be most of a step."""
+
+    @staticmethod
+    def forward(context: Any, outputs: Tensor, prior: Tensor, bins: Tensor) -> Tensor:
+        logs, bins = _log2_weights(outputs, prior), bins[..., None]
+        chosen, weights = logs.gather(-1, bins), logs.exp2_()
+        context.saved = weights, (total := weights.sum(-1, keepdim=True)), bins
+        return (total.log() - math.log(2) * chosen)[..., 0]
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        weights, total, bins = context.saved
+        del context.saved  # the buffer is spent
+        return weights.mul_(slope[..., None] / total).scatter_add_(-1, bins, -slope[..., None]), None, None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -9,7 +11,7 @@ from cfbench.errors import ModelError
 from cfbench.models.neural.design import Design
 from cfbench.models.neural.heads import Head
 from cfbench.models.neural.inputs import Inputs
-from cfbench.models.neural.network import HorizonNetwork
+from cfbench.models.neural.network import HorizonNetwork, StepNetwork
 from cfbench.models.neural.windows import Windows
 from cfbench.randomness import stream
 
@@ -47,11 +49,14 @@ class Model(nn.Module):
 
     def loss(self, windows: Windows, counted: Tensor) -> Tensor:
         """Mean negative log-likelihood over the observed steps that are `counted` [batch, time]."""
-        outputs = self(windows)
-        # The first steps of the context only warm the network up.
-        steps = outputs.shape[1] - (0 if self.direct else self.design.context // 4)
+        steps = self.design.span if self.direct else self.design.scored_steps
+        outputs = (
+            self(windows)
+            if self.direct
+            else cast(StepNetwork, self.network).last(self.inputs(windows), steps)
+        )
         weight = (windows.observed & counted)[:, -steps:] & (windows.deviation > 0)[:, None]
-        losses = self.head.loss(outputs[:, -steps:], self._target(windows)[:, -steps:])
+        losses = self.head.loss(outputs, self._target(windows)[:, -steps:])
         return (losses * weight).sum() / weight.sum().clamp(min=1)
 
     def without_future(self, windows: Windows) -> Windows:

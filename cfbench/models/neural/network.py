@@ -25,6 +25,10 @@ class StepNetwork(nn.Module):
     on later inputs, which hold the value that it predicts.
     """
 
+    def last(self, inputs: Tensor, steps: int) -> Tensor:
+        """The outputs of the last steps, which are all that training needs. Override it for speed."""
+        return self(inputs)[:, -steps:]
+
     def decoder(self, context: Tensor, samples: int) -> Step:
         """A function that takes each next step's inputs in turn, after `context` [series, time, width].
 

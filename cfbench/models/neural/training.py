@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from cfbench import pool, progress
 from cfbench.errors import ModelError
 from cfbench.models.interface import Journal, Plan, State
-from cfbench.models.neural import global_generator
+from cfbench.models.neural import dropout, global_generator
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.model import Model
 from cfbench.randomness import stream
@@ -67,7 +67,8 @@ class Replicas(lightning.LightningModule):
         self.register_buffer("best_losses", torch.full((len(models),), torch.inf))
         self.register_buffer("losses", torch.zeros(schedule.steps, len(models)))
         probe = batches.draw(2, stream(plan.seed, "probe"))
-        self.has_dropout = global_generator.is_used_by(lambda: copy.deepcopy(models[0]).loss(*probe))
+        with dropout.keyed("probe"):
+            self.takes_turns = global_generator.is_used_by(lambda: copy.deepcopy(models[0]).loss(*probe))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(
@@ -97,7 +98,8 @@ class Replicas(lightning.LightningModule):
         batch = self.batches.draw(self.plan.training.batch_size, stream(*key, "batch"))
         for weight in weights:
             weight.grad = None
-        with global_generator.keyed(*key, "dropout") if self.has_dropout else nullcontext():
+        turn = global_generator.keyed(*key, "dropout") if self.takes_turns else nullcontext()
+        with turn, dropout.keyed(*key, "dropout"):
             loss = cast(Model, self.models[replica]).loss(*batch)
         loss.backward()
         norm = nn.utils.clip_grad_norm_(weights, self.plan.training.clip_norm, foreach=True)

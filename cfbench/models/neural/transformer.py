@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from cfbench.errors import InputError, require_count, require_share
+from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
 
@@ -23,7 +24,7 @@ class Block(nn.Module):
     def __init__(self, width: int, heads: int, reach: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.head_width, self.reach = heads, width // heads, reach
-        self.attention_norm, self.dropout = nn.LayerNorm(width), nn.Dropout(dropout)
+        self.attention_norm, self.dropout = nn.LayerNorm(width), Dropout(dropout)
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * self.head_width)
         self.mix = nn.Linear(width, width)
         # [heads, distance]: at first, each head looks less far back than the next.

@@ -26,13 +26,19 @@ class GatedLayer(nn.Module):
     def __init__(self, width: int, dilation: int, is_last: bool) -> None:
         super().__init__()
         self.dilation = dilation
-        self.now, self.earlier = nn.Linear(width, 2 * width), nn.Linear(width, 2 * width, bias=False)
+        self.now, self.earlier = nn.Linear(width, 2 * width, bias=False), nn.Linear(width, 2 * width)
         self.residual = None if is_last else nn.Linear(width, width, bias=False)
 
     def forward(self, now: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
-        """The next layer's input and the gated activation, from inputs; all [width, columns]."""
-        signal, gate = _applied(self.now, now).addmm_(self.earlier.weight, earlier).sigmoid_().chunk(2)
-        gated = (signal - 0.5) * gate * 4  # a scaled tanh, from the much cheaper sigmoid
+        """The next layer's input and the gated activation, from inputs; all [width, columns].
+
+        `earlier` may have fewer columns, each of which then serves several consecutive ones of `now`.
+        """
+        mixed = _applied(self.earlier, earlier)
+        if (sharing := now.shape[1] // earlier.shape[1]) > 1:
+            mixed = mixed[..., None].expand(-1, -1, sharing).contiguous().flatten(1)
+        signal, gate = mixed.addmm_(self.now.weight, now).sigmoid_().chunk(2)
+        gated = (signal - 0.5).mul_(4) * gate  # a scaled tanh, from the much cheaper sigmoid
         return now if self.residual is None else now.addmm(self.residual.weight, gated), gated
 
 
@@ -46,35 +52,44 @@ class WaveNetNetwork(StepNetwork):
         self.output = nn.Linear(skip_width, sizes.outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._outputs(self._convolve(inputs)[1]).unflatten(0, inputs.shape[1::-1]).transpose(0, 1)
+        return self.last(inputs, inputs.shape[1])
 
-    def _convolve(self, inputs: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Each layer's input, delayed by its dilation, and the skip connections; [width, time × batch]."""
-        now = inputs.permute(2, 1, 0).flatten(1)
-        delayed, skips = [], [now]
+    def last(self, inputs: Tensor, steps: int) -> Tensor:
+        hidden = self._hidden(self._convolve(inputs, steps)[1])
+        return self.output(hidden.unflatten(0, (steps, -1)).transpose(0, 1).contiguous())
+
+    def _convolve(self, inputs: Tensor, steps: int) -> tuple[list[Tensor], list[Tensor]]:
+        """Each layer's last `dilation` inputs, and the last steps' skip connections; [width, time × batch].
+
+        A layer works only on the steps that those depend on.
+        """
+        now, batch = inputs.permute(2, 1, 0).flatten(1), len(inputs)
+        latest, skips, reach = [], [now[:, -steps * batch :]], 2 ** len(self.layers) - 1
         for layer in cast(Iterable[GatedLayer], self.layers):
-            delayed.append(pad(now, (layer.dilation * len(inputs), 0)))
-            now, gated = layer(now, delayed[-1][:, : now.shape[1]])
-            skips.append(gated)
-        return delayed, skips
+            reach, delay = reach - layer.dilation, layer.dilation * batch
+            needed = min((steps + reach) * batch, now.shape[1])
+            line = pad(now, (missing, 0)) if (missing := needed + delay - now.shape[1]) > 0 else now
+            latest.append(line[:, -delay:])
+            now, gated = layer(now[:, -needed:], line[:, -needed - delay : -delay])
+            skips.append(gated[:, -steps * batch :])
+        return latest, skips
 
-    def _outputs(self, skips: list[Tensor]) -> Tensor:
-        return self.output(_applied(self.hidden, _applied(self.skip, torch.cat(skips)).relu_()).relu_().T)
+    def _hidden(self, skips: list[Tensor]) -> Tensor:
+        return _applied(self.hidden, _applied(self.skip, torch.cat(skips)).relu_()).relu_().T
 
     def decoder(self, context: Tensor, samples: int) -> Step:
-        series, length = context.shape[:2]
+        series = len(context)
         # Each layer's last `dilation` inputs, oldest first. Those of the context are not yet per sample.
-        queues = [deque(x[:, length * series :].split(series, 1)) for x in self._convolve(context)[0]]
+        queues = [deque(latest.split(series, 1)) for latest in self._convolve(context, 1)[0]]
 
         def step(inputs: Tensor) -> Tensor:
             now = inputs.flatten(0, 1).T.contiguous()
             skips = [now]
             for layer, queue in zip(self.layers, queues, strict=True):
                 queue.append(now)
-                earlier = queue.popleft().unflatten(1, (series, -1)).expand(-1, -1, samples).flatten(1)
-                now, gated = layer(now, earlier)
+                now, gated = layer(now, queue.popleft())
                 skips.append(gated)
-            return self._outputs(skips).unflatten(0, (series, samples))
+            return self.output(self._hidden(skips)).unflatten(0, (series, samples))
 
         return step
 

@@ -1,0 +1,36 @@
+"""Dropout that follows a key. `nn.Dropout` needs the global generator, which replicas must take turns at."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cfbench.randomness import numpy_stream
+
+_generator: ContextVar[np.random.Generator] = ContextVar("dropout")
+
+
+@contextmanager
+def keyed(*key: int | str) -> Iterator[None]:
+    token = _generator.set(numpy_stream(*key))
+    try:
+        yield
+    finally:
+        _generator.reset(token)
+
+
+class Dropout(nn.Module):
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not (self.training and self.share):
+            return inputs
+        kept = _generator.get().integers(2**16, size=inputs.shape, dtype=np.uint16) >= self.share * 2**16
+        return inputs * torch.from_numpy(kept).to(inputs).div_(1 - self.share)
