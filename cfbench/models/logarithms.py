@@ -13,22 +13,35 @@ from cfbench.models import summaries
 from cfbench.models.interface import HIGH, LOW, Forecast
 
 MOST_ZEROS = 0.02  # more make a series intermittent, which logs do not suit
+CLEAR_GAIN = 0.1  # in Box and Cox's log likelihood of a change over the season
+SAMPLE_VALUES = 500_000
+LEAST_SHARE = 0.08  # of a series' geometric mean
 LEAST_FLOOR = 1e-300  # for a series that is never above 0
 TAIL_DEVIATIONS = 3.0
 DEVIATIONS_IN_80 = 2.563  # of a Gaussian, between its first and last deciles
 
 
 def worth_trying(train: Panel) -> bool:
-    """Only beside covariates that vary in time; without them, models stay on the data's own scale."""
-    if all(covariate.role == "static" for covariate in train.covariates.values()):
-        return False
+    """For positive data, beside covariates that vary in time or where changes clearly grow with the level."""
     zeros = ((train.values == 0) & train.observed).sum()
-    return summaries.never_negative(train) and bool(zeros <= MOST_ZEROS * train.observed.sum())
+    if not summaries.never_negative(train) or zeros > MOST_ZEROS * train.observed.sum():
+        return False
+    if any(covariate.role != "static" for covariate in train.covariates.values()):
+        return True
+    sample = train.select(slice(None, None, -(-train.values.numel() // SAMPLE_VALUES)))
+    logs = of(sample).values
+    plain, in_logs = (
+        masked.seasonal_error(v, sample.observed, train.clock.season, 2) for v in (sample.values, logs)
+    )
+    return bool(((plain / in_logs).log() / 2 - masked.mean(logs, sample.observed)).nanmedian() > CLEAR_GAIN)
 
 
 def floor(panel: Panel) -> Tensor:
-    """[series]: what a value of 0 or below counts as, which is half the smallest one above."""
-    return (panel.values.where(panel.values > 0, torch.inf).amin(1) / 2).nan_to_num(posinf=LEAST_FLOOR)
+    """[series]: what smaller values count as. One near 0 would be a wild outlier in logs."""
+    positive = panel.values > 0
+    usual = masked.mean(panel.values.where(positive, 1.0).log(), positive).exp()
+    smallest = panel.values.where(positive, torch.inf).amin(1)
+    return (smallest / 2).maximum(LEAST_SHARE * usual).nan_to_num(posinf=LEAST_FLOOR)
 
 
 def of(panel: Panel) -> Panel:

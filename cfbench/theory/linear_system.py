@@ -28,6 +28,19 @@ class System(NamedTuple):
     def select(self, groups: slice | Tensor) -> System:
         return System(self.lags, *(tensor[groups] for tensor in self[1:]))
 
+    def hedged(self, share: float, lag: int, steps: int) -> System:
+        """With that share of each step replaced by the value `lag` before, and as unsure over `steps`."""
+        if not share:
+            return self
+        lags, place = torch.cat([self.lags, torch.tensor([lag])]).unique(return_inverse=True)
+        groups, members = self.intercept.shape
+        weights = self.weights.new_zeros(groups, members, len(lags), members)
+        weights[:, :, place[:-1]] = (1 - share) * self.weights
+        weights[:, :, place[-1]] += share * torch.eye(members)
+        blend = System(lags, weights, (1 - share) * self.intercept, (1 - share) * self.levers, self.shocks)
+        before, after = (one.responses(steps).square().sum(-1).cumsum(1).sum(1) for one in (self, blend))
+        return blend._replace(shocks=self.shocks * (before / after).nan_to_num(1.0).sqrt()[..., None])
+
     def drive(self, covariates: Tensor) -> Tensor:
         """What a step gets besides its lags [groups, steps, members, paths].
 

@@ -5,4 +5,5 @@ difference: null # the lag of the differences to model; 0 for levels
 penalty: null
 group_size: 12 # aligned series in one VAR, taken in id order
 cross: null # whether the series of a group drive each other
-log: null # whether to model logarithms; tried only where there are covariates
+log: null # whether to model logarithms
+hedge: null # the share of each step that just repeats the last season

@@ -4,6 +4,7 @@ import sys
 from importlib import resources
 
 import pytest
+import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
@@ -46,6 +47,19 @@ def test_every_config_composes_and_names_code_that_exists(command, overrides):
         settings = settings_of(config)
     assert {"out", "workers"} <= settings.keys()
     assert all(callable(pkgutil.resolve_name(target)) for target in specs.targets(settings))
+
+
+def test_the_papers_experiment_pins_every_setting_and_runs_gluonts_on_m4_alone():
+    jobs = composed("train", "experiment=paper", "seed=0")
+    assert len(jobs) == 11 and {j["dataset"]["name"] for j in jobs if "gluonts" in j["name"]} == {"m4_hourly"}
+    for job in jobs:
+        pinned = yaml.safe_load((CONF / "pinned/paper" / f"{job['name']}.yaml").read_text())
+        assert job["model"].keys() - {"_target_", "estimator"} == pinned.get("model", {}).keys()
+        assert None not in [*job["model"].values(), *job["trainer"].values()]
+    (job,) = composed(
+        "train", "experiment=paper", "seed=0", "dataset=ar", "model=gluonts_deepar", "trainer.max_steps=3"
+    )
+    assert job["trainer"]["max_steps"] == 3
 
 
 @pytest.mark.parametrize("command", COMMANDS)

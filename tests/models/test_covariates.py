@@ -139,9 +139,10 @@ def test_a_positive_covariate_is_logged_only_where_that_fits_better(in_logs):
     assert np.corrcoef(coded.flatten(), train.values.flatten())[0, 1] > 0.9999
 
 
-def test_logs_are_tried_only_beside_covariates_and_their_mean_is_the_log_normal_one():
+def test_logs_are_tried_for_multiplicative_data_and_their_mean_is_the_log_normal_one():
     train = Demand(series=5, length=100).load(0).train
-    assert logarithms.worth_trying(train) and not logarithms.worth_trying(replace(train, covariates={}))
+    assert logarithms.worth_trying(train) and logarithms.worth_trying(panel_of(noise(5, 200).exp()))
+    assert not logarithms.worth_trying(panel_of(20 + noise(5, 200)))
     assert not logarithms.worth_trying(replace(train, values=train.values * (noise(5, 86) > -1)))
     samples = 1 + 0.5 * noise(1, 1, 20_000)
     forecast = logarithms.undone(Forecast(samples.mean(-1), summaries.sample_quantiles(samples)), samples)

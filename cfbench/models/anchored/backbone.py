@@ -15,7 +15,8 @@ from cfbench.models.anchored.forms import Form, Rows
 from cfbench.theory.linear_system import System
 
 ROUNDS = 8
-EDGE_MARGIN = 1.15
+EDGE_MARGIN, CLEAR_SCORE = 1.15, 3.0
+LEAST_VARIETY = 1e-10
 FIRST_VARIETY, FIRST_NOISE, LEAST_NOISE = 0.05, 0.01, 1e-8  # variances, on the scale of the series
 BORROWED_ROWS = 3  # how much the typical noise counts in a series' own
 DAMPINGS = (0.995, 0.99, 0.97, 0.9, 0.5)
@@ -61,6 +62,12 @@ class Prior(NamedTuple):
         centre = doubt @ self.precision @ (scaled @ moments.products).sum(0)
         return self._replace(centre=centre), doubt.diagonal().abs()
 
+    def matter(self, moments: Moments, noise: Tensor) -> Tensor:
+        """[columns]: whether series' coefficients lie clear of 0."""
+        doubt = self.recentred(moments, noise, self.covariances(moments, noise))[1]
+        variety = torch.linalg.inv(self.precision).diagonal() - LEAST_VARIETY
+        return self.centre[:, 0].square() + variety > CLEAR_SCORE**2 * doubt + LEAST_VARIETY
+
     def noise(self, moments: Moments, rounds: int = 3) -> Tensor:
         """Each series' noise variance."""
         noise = self.typical_noise.expand(len(moments.count))
@@ -91,12 +98,12 @@ def learn(moments: Moments) -> tuple[Prior, Tensor]:
         variety = variety.lerp((variety * shape).sum() / columns * torch.linalg.inv(shape), borrowed)
         own = _unexplained(moments, coefficients, covariances)
         typical = own[informed].median()
-        precision = torch.linalg.inv(variety + 1e-10 * identity)
+        precision = torch.linalg.inv(variety + LEAST_VARIETY * identity)
         prior = Prior(prior.centre, precision, prior.centre[:, 0].square() + doubt + 1e-10, typical)
         noise = _steadied(own, moments.count, typical)
     # The iteration nears a variance of 0 only slowly, and what is left of it would be noise in every series.
     kept = _clear_differences(moments, prior.centre, noise)
-    precision = torch.linalg.inv(kept @ variety @ kept.T + 1e-10 * identity)
+    precision = torch.linalg.inv(kept @ variety @ kept.T + LEAST_VARIETY * identity)
     prior = prior._replace(precision=precision, differing=float(kept.trace()) / columns)
     return prior.recentred(moments, noise, prior.covariances(moments, noise))[0], noise
 
@@ -125,12 +132,26 @@ def _steadied(own: Tensor, count: Tensor, typical: Tensor) -> Tensor:
     return own.log().lerp(typical.log(), BORROWED_ROWS / (BORROWED_ROWS + count)).exp()
 
 
+def hedged(coefficients: Tensor, form: Form, season: int) -> Tensor:
+    """[series, columns]"""
+    blended = (1 - form.hedge) * coefficients
+    if form.hedge:
+        blended[:, form.lags.index(season)] += form.hedge
+    return blended
+
+
+def system_of(weights: Tensor, form: Form) -> System:
+    """From the lags' coefficients [series, lags]."""
+    ones = weights.new_ones(len(weights), 1, 1)
+    return System(torch.tensor(form.lags), weights[:, None, :, None], ones[:, 0], ones, ones)
+
+
 def tamed(coefficients: Tensor, form: Form, horizon: int) -> Tensor:
     """[series, columns]. A slightly unstable fit is normal; one that explodes by the horizon is damped."""
-    lags, ones = torch.tensor(form.lags), coefficients.new_ones(len(coefficients), 1, 1)
+    lags = torch.tensor(form.lags)
     weights, rest = coefficients.tensor_split([len(lags)], 1)
     for damping in DAMPINGS:
-        explodes = System(lags, weights[:, None, :, None], ones[:, 0], ones, ones).explodes(horizon)
+        explodes = system_of(weights, form).explodes(horizon)
         if not explodes.any():
             break
         weights = weights.where(~explodes[:, None], weights * damping**lags)

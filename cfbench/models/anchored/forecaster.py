@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from cfbench.data.panel import Panel
 from cfbench.errors import require_count
 from cfbench.models import logarithms, summaries
 from cfbench.models.anchored import pilot
-from cfbench.models.anchored.forms import Series, forms_for
+from cfbench.models.anchored.forms import Form, Series, forms_for
 from cfbench.models.anchored.members import Member, Own, Shared, variances_of
 from cfbench.models.anchored.scalings import common_scaling
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
@@ -60,7 +59,7 @@ class Anchored(Forecaster):
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         with progress.task("Fitting", None):
-            view, pilots = self._pilots(train)
+            view, pilots = self._pilots(train, plan.horizon)
             laws = [one.law(view.season, plan.horizon) for one in pilots]
 
             def shared_by(key: tuple[int, int]) -> Shared:
@@ -119,22 +118,25 @@ class Anchored(Forecaster):
     def restore(self, state: State, training: Training) -> Replica:
         return AnchoredReplica(state)
 
-    def _pilots(self, train: Panel) -> tuple[View, list[pilot.Pilot]]:
+    def _pilots(self, train: Panel, horizon: int) -> tuple[View, list[pilot.Pilot]]:
         """One for each form. Series share a scale if on it they seem to follow one law."""
         log = logarithms.worth_trying(train) and logarithms.are_more_gaussian(train)
         view = View(Scaling.learn(train, log), Levers.learn(train, log), usable_season(train))
         most = min(SAMPLE_SERIES, SAMPLE_ROWS // min(train.length, MAX_ROWS))
         sample = torch.linspace(0, train.series - 1, min(train.series, most)).round().long()
-        forms, pilots = forms_for(train)[: self.members], []
+        forms, common = forms_for(train)[: self.members], common_scaling(train, view.scaling)
+        if common:
+            # A few series are enough to show that they differ.
+            few = view._replace(scaling=common).series(Query(train, 0), sample[:: 1 + len(sample) // 128])[0]
+            alike = pilot.linear(few, forms[0]).prior.differing <= MOST_DIFFERING
+            view = view._replace(scaling=common) if alike else view
+        series = view.series(Query(train, 0), sample)[0]
 
-        def linear_on(view: View) -> list[pilot.Pilot]:
-            return pool.run(partial(pilot.linear, view.series(Query(train, 0), sample)[0]), forms)
+        def run(form: Form) -> pilot.Pilot:
+            found = pilot.run(series, form, view.scaling is common, self.units)
+            return pilot.hedged(found, series, view.season, horizon)
 
-        if common := common_scaling(train, view.scaling):
-            found = linear_on(view._replace(scaling=common))
-            if found[0].prior.differing <= MOST_DIFFERING:
-                view, pilots = view._replace(scaling=common), [one._replace(common=True) for one in found]
-        return view, pool.run(partial(pilot.with_network, units=self.units), pilots or linear_on(view))
+        return view, pool.run(run, forms)
 
 
 def _notes(train: Panel, pilots: list[pilot.Pilot]) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ WEEKLY_HARMONICS = (1, 2, 3, 4, 5, 6, 8, 9, 13, 15)  # those beside 7 and 14 let
 class Form(NamedTuple):
     lags: tuple[int, ...]
     frequencies: tuple[float, ...] = ()  # of waves, in cycles a step
+    hedge: float = 0.0  # the share of each step that just repeats the last season
 
 
 class Series(NamedTuple):

@@ -56,7 +56,8 @@ class Shared(NamedTuple):
         form, unit = self.pilot.form, self.pilot.unit(variances)
         rows = without(rows, self.network, unit)
         moments = Moments.of(rows, _bootstrap(rows, season, generator))
-        coefficients = backbone.tamed(self.prior.coefficients(moments, variances)[..., 0], form, horizon)
+        coefficients = backbone.hedged(self.prior.coefficients(moments, variances)[..., 0], form, season)
+        coefficients = backbone.tamed(coefficients, form, horizon)
         profile = noise.profile_of(rows.residuals(coefficients), rows, season, variances)
         return Own(
             coefficients, unit, profile, *noise.Novelty.of(rows, min(len(form.lags), SHORT_LAGS), variances)

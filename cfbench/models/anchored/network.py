@@ -18,7 +18,7 @@ from torch.nn.functional import pad
 MOST_INPUTS = 4
 SCREENING_ROWS = 12_000
 CANDIDATE_GATES = 96
-GATE_PENALTY, VALUE_PENALTY = 0.05, 1.0  # on squared weights, against the sum of squared residuals
+GATE_PENALTY, VALUE_PENALTY = 0.2, 3.0  # on squared weights, against the sum of squared residuals
 MOST_ITERATIONS, LEAST_GAIN = 30, 0.3
 
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cfbench.data import masked
 from cfbench.models.anchored import backbone, network, noise
 from cfbench.models.anchored.backbone import Moments, Prior
 from cfbench.models.anchored.forms import Form, Rows, Series
 from cfbench.models.anchored.network import Network
+from cfbench.models.var.selection import HEDGES, LEAST_GAIN, MAX_WINDOWS
 from cfbench.randomness import stream
 
 NETWORK_ROWS, FEWEST_ROWS = 60_000, 300
@@ -61,16 +63,54 @@ def linear(series: Series, form: Form) -> Pilot:
     return _fitted(form, rows, rows)
 
 
-def with_network(pilot: Pilot, units: int) -> Pilot:
+def run(series: Series, form: Form, common: bool, units: int) -> Pilot:
+    pilot = linear(series, form)._replace(common=common)
+    if (pilot.rows.usable & _early(pilot.rows)).sum() < FEWEST_ROWS:
+        return pilot
+    columns, share = network.screen(*pilot.network_rows(_early(pilot.rows))[:2], len(form.lags))
+    if common:
+        # One law has few lags, and each spare one would add its error to every series alike.
+        matter = pilot.prior.matter(Moments.of(pilot.rows), pilot.noise)
+        kept = [column for column in range(len(form.lags)) if matter[column] or column in columns]
+        pilot = linear(series, form._replace(lags=tuple(form.lags[column] for column in kept)))
+        pilot, columns = pilot._replace(common=True), [kept.index(column) for column in columns]
+    return _with_network(pilot, columns, units) if units and (common or share >= LEAST_SHARE) else pilot
+
+
+def hedged(pilot: Pilot, series: Series, season: int, horizon: int) -> Pilot:
+    """With the hedge that would have forecast the last windows of the training data best."""
+    form, rows = pilot.form, pilot.rows
+    held = int(VALIDATION_SHARE * rows.target.shape[1])
+    if season == 1 or pilot.common or pilot.network or not held:
+        return pilot
+    steps, lags = min(horizon, held), len(form.lags)
+    origins = -steps * torch.arange(min(held // steps, MAX_WINDOWS), 0, -1)
+    columns = origins + torch.arange(steps)[:, None]  # [steps, origins], from the end
+    starts = series.data.starts(series.data.values.shape[-1] + origins, max(form.lags))
+    losses = []
+    for hedge in HEDGES:
+        weights, rest = backbone.hedged(pilot.coefficients, form._replace(hedge=hedge), season).tensor_split(
+            [lags], 1
+        )
+        drive = (rest[:, None] @ rows.inputs[:, lags:])[:, 0][:, columns]
+        errors = (
+            backbone.system_of(weights, form).roll(starts, drive[:, :, None])[:, :, 0]
+            - rows.target[:, columns]
+        )
+        losses.append(masked.mean(errors.abs().flatten(1), rows.usable[:, columns].flatten(1)))
+    ratios = (torch.stack(losses) / losses[0]).log().nan_to_num(0.0).clamp(-1, 1).mean(1)
+    best = int(ratios.argmin())
+    return pilot._replace(form=form._replace(hedge=HEDGES[best])) if ratios[best] < -LEAST_GAIN else pilot
+
+
+def _early(rows: Rows) -> Tensor:
+    return rows.usable.cumsum(1) <= (1 - VALIDATION_SHARE) * rows.usable.sum(1, keepdim=True)
+
+
+def _with_network(pilot: Pilot, columns: list[int], units: int) -> Pilot:
     """The pilot with a network, if one does better on the last rows of the training data."""
-    rows = pilot.rows
-    early = rows.usable.cumsum(1) <= (1 - VALIDATION_SHARE) * rows.usable.sum(1, keepdim=True)
-    if not units or (rows.usable & early).sum() < FEWEST_ROWS:
-        return pilot
+    rows, early = pilot.rows, _early(pilot.rows)
     inputs, residuals, _ = pilot.network_rows(early)
-    columns, share = network.screen(inputs, residuals, len(pilot.form.lags))
-    if not pilot.common and share < LEAST_SHARE:
-        return pilot
     net = network.grow(inputs, residuals, torch.ones_like(residuals), columns, units, stream("pilot"))
     inputs, residuals, _ = pilot.network_rows(~early)
     gains = residuals.square() - (residuals - net(inputs)).square()

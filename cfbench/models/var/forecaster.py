@@ -10,7 +10,7 @@ from torch import Tensor
 from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.errors import InputError, require_choice, require_count, require_number
+from cfbench.errors import InputError, require_choice, require_count, require_number, require_share
 from cfbench.models import summaries
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.seasons import usable_season
@@ -30,7 +30,8 @@ class VAR(Forecaster):
     """Settings left at None are chosen on validation windows.
 
     `difference` is the lag of the differences to model, or 0 for levels. `cross` says whether aligned series
-    drive each other, in groups of `group_size`. `log` models the logarithm of positive data.
+    drive each other, in groups of `group_size`. `log` models the logarithm of positive data. `hedge` is
+    the share of each step that just repeats the last season.
     """
 
     replicas_differ_by = "bootstrap weights"
@@ -43,6 +44,7 @@ class VAR(Forecaster):
         group_size: int = 12,
         cross: bool | None = None,
         log: bool | None = None,
+        hedge: float | None = None,
     ) -> None:
         if order is not None:
             require_count("model.order", order, most=200)
@@ -53,7 +55,9 @@ class VAR(Forecaster):
         require_count("model.group_size", group_size, most=64)
         require_choice("model.cross", cross, (None, True, False))
         require_choice("model.log", log, (None, True, False))
-        self.options = Options(order, difference, penalty, group_size, cross, log)
+        if hedge is not None:
+            require_share("model.hedge", hedge)
+        self.options = Options(order, difference, penalty, group_size, cross, log, hedge)
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         self._require_fittable(train)
@@ -73,10 +77,8 @@ class VAR(Forecaster):
         def fit_groups(groups: slice) -> list[Fit]:
             data = Grouped.of(Query(train, 0), members[groups], scaling, levers, season)
             if not features:
-                regression, none = (
-                    Regression(data, choice.form),
-                    data.effects(scaling, members[groups], season),
-                )
+                regression = Regression(data, choice.form)
+                none = data.effects(scaling, members[groups], season)
                 draws = bootstrap(groups.start, len(data.values), regression.rows.shape[-1])
                 return [(regression.fit(choice.penalty, plan.horizon, weights), none) for weights in draws]
             # Series often share their promotions and their luck, so all get the same weights:
@@ -104,6 +106,7 @@ class VAR(Forecaster):
             "non_negative": summaries.never_negative(train),
             "notes": _notes(train, choice) + levers.coding.notes(),
         }
+        parts = [[(s.hedged(choice.hedge, season, plan.horizon), e) for s, e in fits] for fits in parts]
         return [VARReplica({**shared, **_joined(fits)}) for fits in zip(*parts, strict=True)]
 
     def restore(self, state: State, training: Training) -> Replica:
@@ -132,7 +135,8 @@ def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
     grouping = "each series alone" if choice.group_size == 1 else f"groups of {choice.group_size} series"
     notes = [
         f"VAR: order {form.order} and {len(form.lags) - form.order} seasonal lags, on {modelled}"
-        f"{' of logs' if choice.log else ''}, for {grouping}; penalty {choice.penalty:g}."
+        f"{' of logs' if choice.log else ''}, for {grouping}; penalty {choice.penalty:g}"
+        f"{f'; hedge {choice.hedge:g}' if choice.hedge else ''}."
     ]
     roles = {covariate.role for covariate in train.covariates.values()}
     if roles - {"static"}:

@@ -25,6 +25,8 @@ PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 POOLED_ORDERS = (1, 2, 4, 8, 16)
 POOLED_PENALTIES = (1e-6, 1e-2, 0.3, 3.0, 100.0)
 POOLED_SERIES = 50  # from which one fit to them all makes lags so cheap that more win a tie
+# A fit to single steps trusts the long run too much when habits change, as over a holiday.
+HEDGES = (0.0, 0.05, 0.1, 0.2, 0.35)
 LINGERS = (0, 1, 3)
 VALIDATION_SHARE = 0.2
 MAX_WINDOWS = 64
@@ -38,6 +40,7 @@ class Choice(NamedTuple):
     penalty: float
     group_size: int
     log: bool
+    hedge: float = 0.0  # the share of each step that just repeats the last season
 
 
 class Options(NamedTuple):
@@ -49,10 +52,11 @@ class Options(NamedTuple):
     group_size: int
     cross: bool | None
     log: bool | None
+    hedge: float | None
 
 
 def choose(train: Panel, horizon: int, options: Options) -> Choice:
-    """One form for the whole panel, in turn: the seasonal part, the order and groups, the covariates."""
+    """One form for the whole panel, in turn: the seasonal part, order and groups, covariates, the hedge."""
     season, length = usable_season(train), train.typical_length()
     roles = {covariate.role for covariate in train.covariates.values()} - {"static"}
     differences = sorted({0, 1, season}) if options.difference is None else [options.difference]
@@ -71,10 +75,12 @@ def choose(train: Panel, horizon: int, options: Options) -> Choice:
     # A group with more lags than its rows can fit would win as a heavier penalty in disguise.
     shapes = [(n, p) for n, p in product(sizes, orders) if not roles or n == sizes[0] or 6 * n * p <= length]
     best = validation.best([best._replace(form=best.form._replace(order=p), group_size=n) for n, p in shapes])
-    if not roles:
-        return best
-    lingers = [linger for linger in LINGERS if linger or "past" not in roles]
-    return validation.best([best._replace(form=best.form._replace(linger=linger)) for linger in lingers])
+    if roles:
+        lingers = [linger for linger in LINGERS if linger or "past" not in roles]
+        best = validation.best([best._replace(form=best.form._replace(linger=linger)) for linger in lingers])
+    if season == 1 or options.hedge is not None:
+        return best._replace(hedge=options.hedge or 0.0)
+    return validation.best([best._replace(hedge=hedge) for hedge in HEDGES])
 
 
 def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
@@ -141,6 +147,7 @@ class Validation:
         errors = []
         for penalty in self.penalties:
             system = regression.system(regression.solve(moments, penalty))
+            system = system.hedged(choice.hedge, usable_season(self.panel), self.steps)
             paths = system.roll(data.starts(self.origins, system.reach), system.drive(covariates))
             forecast = paths.permute(0, 2, 3, 1).flatten(2) + explained[..., columns]
             error = (scaling.undo(forecast, members) - actual).abs()

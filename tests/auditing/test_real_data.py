@@ -1,0 +1,22 @@
+"""Published figures that cfbench must reproduce, and accuracy that it must keep."""
+
+import pytest
+
+import cfbench
+
+pytestmark = pytest.mark.usefixtures("data_dir")
+
+
+def accuracy(model):
+    return cfbench.audit(model, "m4_hourly", replicas=1, interventions=[], metrics=["accuracy"])
+
+
+def test_seasonal_naive_has_gluonts_published_scores_on_m4():
+    audit = accuracy(cfbench.SeasonalNaive())
+    assert audit.value("rmse") == pytest.approx(1901.146, abs=1e-3)
+    assert audit.value("mase") == pytest.approx(1.1932, abs=1e-4)
+
+
+@pytest.mark.parametrize(("model", "most"), [("VAR", 0.9), ("Anchored", 0.75), ("WaveNet", 1.15)])
+def test_mase_on_m4(model, most):
+    assert accuracy(getattr(cfbench, model)()).value("mase") <= most
