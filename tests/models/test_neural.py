@@ -128,6 +128,14 @@ def test_a_network_learns_a_known_autoregression(network):
     assert width.tolist() == pytest.approx([2.563, 2.563 * 1.64**0.5], rel=0.15)
 
 
+def test_paths_in_logs_cannot_run_away():
+    panel = panel_of(noise(4, 150).exp())
+    replica = fitted(cfbench.DeepAR(target="change"), panel)
+    replica.model.network.output.bias.data[0] = 50
+    forecast = replica.forecast(Query(panel, 20), Uniforms.keyed(0, 0, panel.ids, 20))
+    assert replica.model.design.log and (forecast.mean.amax(1) <= 5.01 * panel.values.amax(1)).all()
+
+
 def test_forecasts_do_not_depend_on_units():
     panel, uniforms = seasonal_panel(), Uniforms.keyed(0, 0, seasonal_panel().ids, 20)
     rescaled = replace(panel, values=panel.values * 2.0**-40)

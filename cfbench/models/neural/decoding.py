@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from typing import cast
 
 import torch
 from torch import Tensor
 
+from cfbench.models.neural.design import Design
 from cfbench.models.neural.inputs import TARGET_CHANNELS
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import StepNetwork
 from cfbench.models.neural.windows import INPUT_LIMIT, Windows
+
+LOG_MARGIN = math.log(5)  # beyond the history's range; one stray logarithm would rule the mean
 
 
 def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Tensor, Tensor]:
@@ -22,15 +26,13 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Ten
     """
     design, (horizon, _, series, samples) = model.design, uniforms.shape
     unit, last_season = windows.change_unit[:, None], model.last_season(windows).T[..., None]
-    floor = torch.full_like(unit, -torch.inf)
-    if design.non_negative:
-        floor = (-windows.centre / windows.deviation.where(windows.deviation > 0, 1.0)).float()[:, None]
+    floor, ceiling = _limits(windows, design)
 
     def as_levels(outputs: Tensor, numbers: Tensor, season_ago: Tensor) -> tuple[Tensor, Tensor]:
         draw, expected = model.head.draw(outputs, numbers)
         if design.predicts_change:
             draw, expected = season_ago.addcmul(draw, unit), season_ago.addcmul(expected, unit)
-        kept = draw.maximum(floor)
+        kept = draw.clamp(floor, ceiling)
         return kept, (expected + (kept - draw)).mean(-1)
 
     if model.direct:
@@ -53,3 +55,13 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Ten
         torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
         fed_back[ahead].clamp_(-INPUT_LIMIT, INPUT_LIMIT)
     return levels, means
+
+
+def _limits(windows: Windows, design: Design) -> tuple[Tensor, Tensor]:
+    """The least and the greatest standardised value [series, 1] that a path may take."""
+    deviation = windows.deviation.where(windows.deviation > 0, 1.0)[:, None]
+    if design.log:
+        low, high = windows.level[:, : design.history].aminmax(dim=1, keepdim=True)
+        return (low - LOG_MARGIN / deviation).float(), (high + LOG_MARGIN / deviation).float()
+    free = torch.full_like(deviation, torch.inf).float()
+    return (-windows.centre[:, None] / deviation).float() if design.non_negative else -free, free

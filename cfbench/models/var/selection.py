@@ -62,7 +62,7 @@ def choose(train: Panel, horizon: int, options: Options) -> Choice:
     differences = sorted({0, 1, season}) if options.difference is None else [options.difference]
     orders = [p for p in (POOLED_ORDERS if roles else ORDERS) if p == 1 or 6 * p <= length]
     orders = orders if options.order is None else [options.order]
-    logs = [False, True][: 1 + logarithms.worth_trying(train)] if options.log is None else [options.log]
+    logs = _scales(train, bool(roles)) if options.log is None else [options.log]
     aligned = members_of(train, options.group_size).shape[1]
     sizes = sorted({1, aligned}) if options.cross is None else [aligned if options.cross else 1]
     penalties = [options.penalty] if options.penalty else POOLED_PENALTIES if roles else PENALTIES
@@ -80,7 +80,15 @@ def choose(train: Panel, horizon: int, options: Options) -> Choice:
         best = validation.best([best._replace(form=best.form._replace(linger=linger)) for linger in lingers])
     if season == 1 or options.hedge is not None:
         return best._replace(hedge=options.hedge or 0.0)
-    return validation.best([best._replace(hedge=hedge) for hedge in HEDGES])
+    # Validation holds few changes of habit. So once a hedge helps at all, the largest wins a tie.
+    return validation.best([best, *(best._replace(hedge=hedge) for hedge in HEDGES[:0:-1])])
+
+
+def _scales(train: Panel, has_levers: bool) -> list[bool]:
+    """Whether to take logs. Without levers the data's shape decides, as for the other models."""
+    if not logarithms.worth_trying(train):
+        return [False]
+    return [False, True] if has_levers else [logarithms.are_more_gaussian(train)]
 
 
 def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
