@@ -1,9 +1,10 @@
 """cfbench beside GluonTS's torch models, both with all cores: time, peak memory and accuracy.
 
-    python -m benchmarks.against_gluonts [parts] [m4_hourly] [electricity_subset] [--gluonts-seeds N]
+    python -m benchmarks.against_gluonts [parts] [DATASET ...] [--seeds N] [--gluonts-seeds N]
 
 `parts` times a training step and a sampling pass at GluonTS's network sizes. The others run the whole
-protocol at each side's defaults, in a fresh process for each seed.
+protocol at each side's defaults, in a fresh process for each seed. That takes GluonTS hours; with
+`--gluonts-seeds 0` its time is summed from its parts instead, without its start-up.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import argparse
 import tempfile
 import time
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,7 @@ EQUAL_SIZES = {
     "DeepAR": cfbench.DeepAR(width=40, layers=2, dropout=0.1, context=48),
     "WaveNet": cfbench.WaveNet(width=24, skip_width=32, layers=7, bins=1024, context=128),
 }
-TIMED_STEPS, SEEDS = 150, 3
+TIMED_STEPS, GLUONTS_STEPS, SEEDS = 100, 5000, 3
 BASELINES = {"deepar": "gluonts_deepar", "wavenet": "gluonts_wavenet", "transformer": None, "anchored": None}
 PROTOCOL = [
     "intervention=[across_ts,within_ts]",
@@ -38,9 +40,14 @@ PROTOCOL = [
 ]
 
 
-def part_times(model: Forecaster, replicas: int) -> tuple[float, float]:
+@cache
+def gluonts_times(name: str, dataset: str) -> tuple[float, float]:
+    return part_times(cfbench.GluonTS(name), 1, dataset)
+
+
+def part_times(model: Forecaster, replicas: int, name: str = "m4_hourly") -> tuple[float, float]:
     """Seconds for one replica's training step (the median), and for its 100 paths of every series."""
-    dataset, stamps = datasets.load("m4_hourly"), []
+    dataset, stamps = datasets.load(name), []
     plan = Plan(dataset.horizon, replicas, training=cfbench.Training(TIMED_STEPS))
     with (
         pool.workers(),
@@ -56,7 +63,7 @@ def parts() -> None:
     """GluonTS trains one replica at a time on all cores; cfbench trains the protocol's two side by side."""
     rows = []
     for name, model in EQUAL_SIZES.items():
-        times = zip(part_times(cfbench.GluonTS(name), 1), part_times(model, 2), strict=True)
+        times = zip(gluonts_times(name, "m4_hourly"), part_times(model, 2), strict=True)
         for part, (theirs, ours) in zip(("training step", "sampling"), times, strict=True):
             rows.append(
                 {"model": name, "part": part, "gluonts_s": theirs, "cfbench_s": ours, "ratio": theirs / ours}
@@ -76,22 +83,33 @@ def measured(model: str, dataset: str, seeds: int, folder: Path) -> dict[str, ob
     return {"dataset": dataset, "model": model, "seeds": seeds, **pd.DataFrame(rows).mean()}
 
 
-def protocol(dataset: str, gluonts_seeds: int, folder: Path) -> None:
+def summed(baseline: str, dataset: str) -> dict[str, object]:
+    step, sampling = gluonts_times(datasets.built("model", f"model={baseline}").estimator, dataset)
+    total = 2 * GLUONTS_STEPS * step + 2 * 3 * datasets.load(dataset).windows * sampling
+    return {"dataset": dataset, "model": baseline, "seeds": 0, "seconds": total}
+
+
+def protocol(dataset: str, seeds: int, gluonts_seeds: int, folder: Path) -> None:
     rows = []
     for model, baseline in BASELINES.items():
-        rows.append(ours := measured(model, dataset, SEEDS, folder))
-        if baseline and gluonts_seeds:
-            rows.append(theirs := measured(baseline, dataset, gluonts_seeds, folder))
+        rows.append(ours := measured(model, dataset, seeds, folder))
+        if baseline:
+            theirs = (
+                measured(baseline, dataset, gluonts_seeds, folder)
+                if gluonts_seeds
+                else summed(baseline, dataset)
+            )
             ours["times_faster"] = theirs["seconds"] / ours["seconds"]
+            rows.append(theirs)
     show(rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["parts", "m4_hourly", "electricity_subset"])
+    parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--gluonts-seeds", type=int, default=SEEDS)
-    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the runs")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in flags.parts:
-            parts() if part == "parts" else protocol(part, flags.gluonts_seeds, flags.keep or Path(scratch))
+            parts() if part == "parts" else protocol(part, flags.seeds, flags.gluonts_seeds, Path(scratch))

@@ -68,6 +68,12 @@ class Uniforms:
         return grid.add_(0.5).mul_(2.0**-23).view(len(starts), self.samples, *shape)
 
 
+def block_weights(shape: Sequence[int], steps: int, block: int, generator: torch.Generator) -> Tensor:
+    """Bootstrap weights [*shape, steps], one draw a block. Unlike resampling, they keep lags intact."""
+    draws = torch.empty(*shape, -(-steps // block), dtype=torch.float64).exponential_(generator=generator)
+    return draws[..., torch.arange(steps) // block]
+
+
 def student_t(freedom: Tensor, u: Tensor, v: Tensor) -> Tensor:
     """Standard Student-t draws from two uniforms (Bailey's polar method)."""
     return torch.sqrt(freedom * torch.expm1(-2 * u.log() / freedom)) * torch.cos(2 * math.pi * v)

@@ -7,7 +7,6 @@ import os
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -62,10 +61,7 @@ class Audit(Results):
 
         figures = audit_figures(self, self.dataset)
         require_choice("The figure", name, figures)
-        figure = figures[name]()
-        # A notebook draws a figure by itself only once pyplot has been imported.
-        figure._repr_png_ = partial(style.render, figure)  # type: ignore[attr-defined]
-        return figure
+        return style.for_notebooks(figures[name]())
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write a run folder like the command line's: by default a new one under outputs/."""

@@ -6,7 +6,6 @@ import html
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -59,9 +58,7 @@ class Discovery(Findings):
 
         pictures = {picture.name: picture for picture in discovery_report(self).pictures}
         require_choice("The figure", name, pictures)
-        figure = pictures[name].draw()
-        figure._repr_png_ = partial(style.render, figure)  # type: ignore[attr-defined]
-        return figure
+        return style.for_notebooks(pictures[name].draw())
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write a folder like the command line's: by default a new one under outputs/."""

@@ -7,7 +7,6 @@ import os
 import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,9 +34,7 @@ class WhatIf(Answer):
     def plot(self) -> Figure:
         from cfbench.report import style, whatif_figure  # matplotlib is slow to import
 
-        figure = whatif_figure.whatif(self)
-        figure._repr_png_ = partial(style.render, figure)  # type: ignore[attr-defined]
-        return figure
+        return style.for_notebooks(whatif_figure.whatif(self))
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the command line's tables and plot: by default to a new folder under outputs/."""

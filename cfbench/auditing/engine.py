@@ -61,7 +61,9 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, protocol: P
     skipped, interventions = protocol.check(dataset, len(replicas)), protocol.conditions(dataset)
     if not all(replica.takes_forced_values for replica in replicas):
         forcing = [name for name, one in interventions.items() if one.forces_target]
-        skipped |= dict.fromkeys(forcing, "this model takes no forced future values; var and ssm do")
+        skipped |= dict.fromkeys(
+            forcing, "this model takes no forced future values; var, anchored and ssm do"
+        )
     conditions = {OBSERVATIONAL: None} | {n: i for n, i in interventions.items() if n not in skipped}
     counted, unseen_notes = _counted(replicas, dataset)
     scorer = Scorer(dataset, list(protocol.metrics.values()), protocol.seed)
@@ -118,7 +120,7 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
     """Each replica's forecast of one query, from the same random numbers."""
     if query.forced is not None and not all(replica.takes_forced_values for replica in replicas):
         raise InputError(
-            "This model takes edits to the history only. To force future values, use var or ssm."
+            "This model takes edits to the history only. To force future values, use var, anchored or ssm."
         )
     forecasts = [replica.forecast(query, uniforms) for replica in replicas]
     for index, (replica, forecast) in enumerate(zip(replicas, forecasts, strict=True)):

@@ -27,8 +27,8 @@ class Forecast(NamedTuple):
 
     mean: Tensor | None  # [series, horizon]
     quantiles: Tensor | None  # [series, horizon, LEVELS]
-    # [series, horizon] variance of `mean` as an estimate, where the samples ignored the shared uniforms
-    mean_variance: Tensor | None = None
+    # [series, horizon, batches], where the samples ignored the shared uniforms: see `outside.summarised`
+    mean_noise: Tensor | None = None
 
     @property
     def centre(self) -> Tensor:

@@ -64,17 +64,6 @@ def audit_report(
     return Report(title, " · ".join(facts), sentences, parts, footnote=sections.FOOTNOTE)
 
 
-def audit_page(
-    results: Results,
-    dataset: Dataset,
-    replicas_differ_by: str = Forecaster.replicas_differ_by,
-    losses: pd.DataFrame | None = None,
-    config: Mapping[str, Any] | None = None,
-) -> str:
-    """Self-contained HTML. `losses` has the columns step, replica and loss."""
-    return audit_report(results, dataset, replicas_differ_by, losses, config).html()
-
-
 def audit_figures(results: Results, dataset: Dataset) -> dict[str, Callable[[], Figure]]:
     """What draws each of the page's figures, by name."""
     return {picture.name: picture.draw for picture in audit_report(results, dataset).pictures}

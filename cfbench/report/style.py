@@ -17,6 +17,7 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import matplotlib.style
@@ -32,7 +33,7 @@ from cfbench.errors import require_choice
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
 INK, GREY, FAINT = "#222222", "#777777", "#E6E6E6"
 COLOURS = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
-SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+SEQUENTIAL = "viridis"
 
 # No dates, so that the same figure always gives the same bytes.
 _METADATA: dict[str, dict[str, None]] = {"png": {}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -117,3 +118,9 @@ def _tick_label(value: float, in_powers: bool) -> str:
     exponent = math.floor(math.log10(abs(value)) + 1e-9)
     lead = f"{value / 10.0**exponent:g}".replace("-", "−")
     return ("" if lead == "1" else f"{lead}×") + "10" + str(exponent).translate(_SUPERSCRIPT)
+
+
+def for_notebooks(figure: Figure) -> Figure:
+    """A figure made without pyplot does not show itself otherwise."""
+    figure._repr_png_ = partial(render, figure)  # type: ignore[attr-defined]
+    return figure

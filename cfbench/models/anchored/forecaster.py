@@ -14,14 +14,15 @@ from cfbench.data.panel import Panel
 from cfbench.errors import require_count
 from cfbench.models import logarithms, summaries
 from cfbench.models.anchored import pilot
-from cfbench.models.anchored.forms import Form, Series, forms_for
+from cfbench.models.anchored.forms import Series, forms_for
 from cfbench.models.anchored.members import Member, Own, Shared, variances_of
+from cfbench.models.anchored.paths import sample_paths
 from cfbench.models.anchored.scalings import common_scaling
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.seasons import usable_season
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling
 from cfbench.models.var.levers import Levers
-from cfbench.randomness import Uniforms, stream
+from cfbench.randomness import Uniforms, block_weights, stream
 
 SAMPLE_SERIES, SAMPLE_ROWS = 400, 300_000  # that the pilot learns from
 ROWS_PER_CHUNK = 100_000
@@ -60,39 +61,16 @@ class Anchored(Forecaster):
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         with progress.task("Fitting", None):
             view, pilots = self._pilots(train, plan.horizon)
-            laws = [one.law(view.season, plan.horizon) for one in pilots]
 
             def shared_by(key: tuple[int, int]) -> Shared:
                 generator = stream(plan.seed, *key, "member")
                 return Shared.fit(pilots[key[1] % len(pilots)], self.units, view.season, generator)
 
-            keys = list(product(range(plan.replicas), range(self.members)))
-            shared = dict(zip(keys, pool.run(shared_by, keys), strict=True))
-
-            def fit_series(work: tuple[int, slice]) -> tuple[Tensor, list[Own]]:
-                replica, among = work
-                # As in the VAR, all series get the same weights for their covariates' effects.
-                block = torch.arange(train.length) // view.season
-                weights = torch.empty(1, train.length, dtype=torch.float64)
-                weights = weights.exponential_(generator=stream(plan.seed, replica, "effects"))[:, block]
-                series, effects, _ = view.series(
-                    Query(train, 0), torch.arange(train.series)[among], None, weights
-                )
-                rows = [series.rows(one.form) for one in pilots]
-                variances = list(map(variances_of, rows, pilots))
-                return effects, [
-                    shared[replica, k].own(
-                        rows[k % len(pilots)],
-                        variances[k % len(pilots)],
-                        view.season,
-                        plan.horizon,
-                        stream(plan.seed, replica, k, among.start),
-                    )
-                    for k in range(self.members)
-                ]
-
-            chunks = pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS))
-            fits = pool.run(fit_series, product(range(plan.replicas), chunks))
+            shared = pool.run(shared_by, product(range(plan.replicas), range(self.members)))
+            own = [
+                _fit_replica(train, plan, view, replica, shared[replica * self.members :][: self.members])
+                for replica in range(plan.replicas)
+            ]
         common = {
             "scaling": tuple(view.scaling),
             "levers": view.levers.state(),
@@ -100,20 +78,7 @@ class Anchored(Forecaster):
             "non_negative": summaries.never_negative(train),
             "notes": _notes(train, pilots) + view.levers.coding.notes(),
         }
-        replicas: list[Replica] = []
-        for replica in range(plan.replicas):
-            effects, owns = zip(*fits[replica * len(chunks) : (replica + 1) * len(chunks)], strict=True)
-            members = [
-                Member(
-                    pilots[k % len(pilots)].form,
-                    shared[replica, k].network,
-                    laws[k % len(pilots)],
-                    Own.joined(parts),
-                ).state()
-                for k, parts in enumerate(zip(*owns, strict=True))
-            ]
-            replicas.append(AnchoredReplica({**common, "effects": torch.cat(effects), "members": members}))
-        return replicas
+        return [AnchoredReplica(common | state) for state in own]
 
     def restore(self, state: State, training: Training) -> Replica:
         return AnchoredReplica(state)
@@ -131,12 +96,30 @@ class Anchored(Forecaster):
             alike = pilot.linear(few, forms[0]).prior.differing <= MOST_DIFFERING
             view = view._replace(scaling=common) if alike else view
         series = view.series(Query(train, 0), sample)[0]
+        settings = (view.scaling is common, self.units, view.season, horizon)
+        return view, pool.run(lambda form: pilot.run(series, form, *settings), forms)
 
-        def run(form: Form) -> pilot.Pilot:
-            found = pilot.run(series, form, view.scaling is common, self.units)
-            return pilot.hedged(found, series, view.season, horizon)
 
-        return view, pool.run(run, forms)
+def _fit_replica(train: Panel, plan: Plan, view: View, replica: int, members: list[Shared]) -> State:
+    """Every series' own part of each member."""
+    # As in the VAR, all series get the same weights for their covariates' effects.
+    weights = block_weights([1], train.length, view.season, stream(plan.seed, replica, "effects"))
+    pilots = {member.pilot.form: member.pilot for member in members}
+
+    def fit(among: slice) -> tuple[Tensor, list[Own]]:
+        series, effects, _ = view.series(Query(train, 0), torch.arange(train.series)[among], None, weights)
+        rows = {form: series.rows(form) for form in pilots}
+        variances = {form: variances_of(rows[form], pilots[form]) for form in pilots}
+        parts = []
+        for index, member in enumerate(members):
+            form, generator = member.pilot.form, stream(plan.seed, replica, index, among.start)
+            parts.append(member.own(rows[form], variances[form], view.season, plan.horizon, generator))
+        return effects, parts
+
+    chunks = pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS))
+    effects, parts = zip(*pool.run(fit, chunks), strict=True)
+    states = [shared.member(own).state() for shared, *own in zip(members, *parts, strict=True)]
+    return {"effects": torch.cat(effects), "members": states}
 
 
 def _notes(train: Panel, pilots: list[pilot.Pilot]) -> tuple[str, ...]:
@@ -174,7 +157,7 @@ class AnchoredReplica(Replica):
         explained = explained[:, start:]
         forced = scaling.apply(query.select(among).timeline()[:, start:], rows) - explained
         numbers = uniforms.select(among).draw(query.horizon, 2).permute(3, 0, 2, 1).contiguous()
-        paths = sum(member.paths(series, among, numbers, forced) for member in self.members) / len(
+        paths = sum(sample_paths(member, series, among, numbers, forced) for member in self.members) / len(
             self.members
         )
         paths = scaling.centre[rows, None, None] + scaling.deviation[rows, None, None] * (

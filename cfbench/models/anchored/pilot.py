@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
-from cfbench.models.anchored import backbone, network, noise
+from cfbench.models.anchored import backbone, network
 from cfbench.models.anchored.backbone import Moments, Prior
 from cfbench.models.anchored.forms import Form, Rows, Series
 from cfbench.models.anchored.network import Network
+from cfbench.models.anchored.noise import Law
 from cfbench.models.var.selection import HEDGES, LEAST_GAIN, MAX_WINDOWS
 from cfbench.randomness import stream
 
@@ -32,6 +33,7 @@ class Pilot(NamedTuple):
     common: bool = False  # whether the series are on one scale
     columns: list[int] | None = None  # that the network reads; None where it does not help
     network: Network | None = None
+    law: Law | None = None
 
     def unit(self, noise: Tensor) -> Tensor:
         """[series]: what the network's output is measured in."""
@@ -46,10 +48,6 @@ class Pilot(NamedTuple):
         inputs = self.rows.inputs[series, :, steps].T.contiguous().float()
         return inputs, residuals[series, steps].clamp(-LARGEST_RESIDUAL, LARGEST_RESIDUAL).float(), places
 
-    def law(self, season: int, horizon: int) -> noise.Law:
-        rows = without(self.rows, self.network, self.unit(self.noise))
-        return noise.Law.choose(rows.residuals(self.coefficients), rows, season, horizon)
-
 
 def without(rows: Rows, net: Network | None, unit: Tensor) -> Rows:
     """The rows with what the network explains taken off their target."""
@@ -63,7 +61,13 @@ def linear(series: Series, form: Form) -> Pilot:
     return _fitted(form, rows, rows)
 
 
-def run(series: Series, form: Form, common: bool, units: int) -> Pilot:
+def run(series: Series, form: Form, common: bool, units: int, season: int, horizon: int) -> Pilot:
+    pilot = _hedged(_with_its_inputs(series, form, common, units), series, season, horizon)
+    rows = without(pilot.rows, pilot.network, pilot.unit(pilot.noise))
+    return pilot._replace(law=Law.choose(rows.residuals(pilot.coefficients), rows, season, horizon))
+
+
+def _with_its_inputs(series: Series, form: Form, common: bool, units: int) -> Pilot:
     pilot = linear(series, form)._replace(common=common)
     if (pilot.rows.usable & _early(pilot.rows)).sum() < FEWEST_ROWS:
         return pilot
@@ -77,7 +81,7 @@ def run(series: Series, form: Form, common: bool, units: int) -> Pilot:
     return _with_network(pilot, columns, units) if units and (common or share >= LEAST_SHARE) else pilot
 
 
-def hedged(pilot: Pilot, series: Series, season: int, horizon: int) -> Pilot:
+def _hedged(pilot: Pilot, series: Series, season: int, horizon: int) -> Pilot:
     """With the hedge that would have forecast the last windows of the training data best."""
     form, rows = pilot.form, pilot.rows
     held = int(VALIDATION_SHARE * rows.target.shape[1])

@@ -18,7 +18,7 @@ from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
 from cfbench.models.var.levers import Levers
 from cfbench.models.var.regression import Regression
 from cfbench.models.var.selection import Choice, Options, choose
-from cfbench.randomness import Uniforms, stream
+from cfbench.randomness import Uniforms, block_weights, stream
 from cfbench.theory.linear_system import System
 
 VALUES_PER_CHUNK = 2_000_000
@@ -67,12 +67,12 @@ class VAR(Forecaster):
         features = levers.usual.shape[1]
 
         def bootstrap(key: int, groups: int, steps: int) -> Sequence[Tensor | None]:
-            """Each replica's weights [groups, steps]. Unlike resampling, they keep the lags intact."""
+            """Each replica's weights [groups, steps]."""
             if plan.replicas == 1:
                 return [None]
-            block = torch.arange(steps) // season
-            draws = torch.empty(plan.replicas, groups, int(block[-1]) + 1, dtype=torch.float64)
-            return list(draws.exponential_(generator=stream(plan.seed, "bootstrap", key))[..., block])
+            return list(
+                block_weights((plan.replicas, groups), steps, season, stream(plan.seed, "bootstrap", key))
+            )
 
         def fit_groups(groups: slice) -> list[Fit]:
             data = Grouped.of(Query(train, 0), members[groups], scaling, levers, season)
