@@ -69,7 +69,8 @@ def main(path: str, *models: str) -> None:
             }
         )
     show(
-        rows + [audited(name, data) for name in models or ("VAR", "DeepAR", "WaveNet", "Transformer", "SSM")]
+        rows
+        + [audited(name, data) for name in models or ("VAR", "Anchored", "DeepAR", "WaveNet", "Transformer")]
     )
 
 

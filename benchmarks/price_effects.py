@@ -22,7 +22,7 @@ def measured(model: str, known: list[str]) -> dict[str, object]:
 
 
 def main(*models: str) -> None:
-    names = models or ("DeepAR", "WaveNet", "Transformer", "VAR", "SSM", "SeasonalNaive")
+    names = models or ("DeepAR", "WaveNet", "Transformer", "VAR", "Anchored", "SSM")
     show([measured(name, known) for name in names for known in (["price", "promo"], ["price"])])
 
 

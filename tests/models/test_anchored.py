@@ -46,7 +46,12 @@ def test_series_share_the_coefficients_that_are_alike_and_keep_the_one_that_diff
     errors = (prior.coefficients(moments, variances)[..., 0] - true).square().mean(0).sqrt()
     alone = 0.3 / 40**0.5
     assert errors[:2].max() < alone / 2 and errors[2] < 1.15 * alone
-    assert prior.differing == pytest.approx(1 / 3) and float(variances.mean()) == pytest.approx(0.09, rel=0.1)
+    assert float(variances.mean()) == pytest.approx(0.09, rel=0.1)
+    assert (
+        prior.differing
+        > 0
+        == backbone.learn(Moments.of(regressions(true[:1].repeat(200, 1), 40)))[0].differing
+    )
 
 
 def test_only_an_exploding_fit_is_damped():

@@ -102,8 +102,9 @@ class Anchored(Forecaster):
 
 def _fit_replica(train: Panel, plan: Plan, view: View, replica: int, members: list[Shared]) -> State:
     """Every series' own part of each member."""
-    # As in the VAR, all series get the same weights for their covariates' effects.
-    weights = block_weights([1], train.length, view.season, stream(plan.seed, replica, "effects"))
+    # As in the VAR, all series get the same weights for their covariates' effects: the members' mean.
+    draws = block_weights([len(members)], train.length, view.season, stream(plan.seed, replica, "effects"))
+    weights = draws.mean(0, keepdim=True)
     pilots = {member.pilot.form: member.pilot for member in members}
 
     def fit(among: slice) -> tuple[Tensor, list[Own]]:
