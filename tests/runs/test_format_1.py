@@ -5,7 +5,7 @@ They hold made-up data (`write_sales`), and were written by
     cfbench train model=MODEL dataset=file dataset.path=sales.csv dataset.horizon=3 \\
         trainer.max_steps=20 samples=8 'intervention=[within_ts]' report=false
 
-with `model=var`, and with `model=deepar model.width=4`.
+with each folder's name as the model, `model.width=4` for the networks, and `model.members=2` for anchored.
 """
 
 from pathlib import Path
@@ -18,7 +18,7 @@ from cfbench.cli.main import main
 FOLDERS = Path(__file__).with_name("format_1")
 
 
-@pytest.mark.parametrize("model", ["var", "deepar"])
+@pytest.mark.parametrize("model", sorted(path.name for path in FOLDERS.iterdir() if path.is_dir()))
 def test_the_saved_replicas_still_give_their_forecasts(model, tmp_path):
     assert main(["evaluate", f"run={FOLDERS / model}", f"out={tmp_path}", "report=false"]) == 0
     # The first step's mean depends on the weights and the data, but not on how paths are sampled.

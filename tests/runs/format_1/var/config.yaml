@@ -21,6 +21,7 @@ model:
   group_size: 12
   cross: null
   log: null
+  hedge: null
 dataset:
   _target_: cfbench.data.readers.file.FileSource
   path: sales.csv
