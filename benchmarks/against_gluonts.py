@@ -4,7 +4,8 @@
 
 `parts` times a training step and a sampling pass at GluonTS's network sizes. The others run the whole
 protocol at each side's defaults, in a fresh process for each seed. That takes GluonTS hours; with
-`--gluonts-seeds 0` its time is summed from its parts instead, without its start-up.
+`--gluonts-seeds 0` its time is summed from its parts instead, timed just before and after
+cfbench's run, without its start-up.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ import argparse
 import tempfile
 import time
 from contextlib import nullcontext
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ import cfbench
 from benchmarks import datasets
 from benchmarks.measure import python_cost, seconds, show
 from cfbench import pool, progress
+from cfbench.data.dataset import Dataset
 from cfbench.models.interface import Forecaster, Plan
 from cfbench.randomness import Uniforms
 
@@ -31,7 +32,8 @@ EQUAL_SIZES = {
     "DeepAR": cfbench.DeepAR(width=40, layers=2, dropout=0.1, context=48),
     "WaveNet": cfbench.WaveNet(width=24, skip_width=32, layers=7, bins=1024, context=128),
 }
-TIMED_STEPS, GLUONTS_STEPS, SEEDS = 100, 5000, 3
+TIMED_STEPS, TIMED_SERIES, ROUNDS = 30, 96, 3
+GLUONTS_STEPS, SEEDS = 5000, 3
 BASELINES = {"deepar": "gluonts_deepar", "wavenet": "gluonts_wavenet", "transformer": None, "anchored": None}
 PROTOCOL = [
     "intervention=[across_ts,within_ts]",
@@ -40,34 +42,33 @@ PROTOCOL = [
 ]
 
 
-@cache
-def gluonts_times(name: str, dataset: str) -> tuple[float, float]:
-    return part_times(cfbench.GluonTS(name), 1, dataset)
-
-
-def part_times(model: Forecaster, replicas: int, name: str = "m4_hourly") -> tuple[float, float]:
+def part_times(model: Forecaster, replicas: int, dataset: Dataset) -> np.ndarray:
     """Seconds for one replica's training step (the median), and for its 100 paths of every series."""
-    dataset, stamps = datasets.load(name), []
-    plan = Plan(dataset.horizon, replicas, training=cfbench.Training(TIMED_STEPS))
+    plan, stamps = Plan(dataset.horizon, replicas, training=cfbench.Training(TIMED_STEPS)), []
+    query = dataset.query(0).select(slice(TIMED_SERIES))
+    uniforms = Uniforms.keyed(0, 0, query.history.ids, 100)
     with (
         pool.workers(),
         progress.shown_on(lambda *_: nullcontext(lambda _: stamps.append(time.perf_counter()))),
     ):
-        replica, uniforms = model.fit(dataset.train, plan)[0], Uniforms.keyed(0, 0, dataset.panel.ids, 100)
-        replica.forecast(dataset.query(0).select(slice(8)), uniforms.select(slice(8)))
-        sampling = seconds(lambda: replica.forecast(dataset.query(0), uniforms))
-    return float(np.median(np.diff(stamps))) / replicas, sampling
+        replica = model.fit(dataset.train, plan)[0]
+        sampling = seconds(lambda: replica.forecast(query, uniforms)) * dataset.panel.series / TIMED_SERIES
+    return np.array([np.median(np.diff(stamps)) / replicas, sampling])
 
 
 def parts() -> None:
-    """GluonTS trains one replica at a time on all cores; cfbench trains the protocol's two side by side."""
-    rows = []
+    """GluonTS trains one replica at a time on all cores; cfbench trains the protocol's two side by side.
+
+    A shared machine's speed drifts, so the sides take turns, and the ratio is the median of the rounds'.
+    """
+    dataset, rows = datasets.load("m4_hourly"), []
     for name, model in EQUAL_SIZES.items():
-        times = zip(gluonts_times(name, "m4_hourly"), part_times(model, 2), strict=True)
-        for part, (theirs, ours) in zip(("training step", "sampling"), times, strict=True):
-            rows.append(
-                {"model": name, "part": part, "gluonts_s": theirs, "cfbench_s": ours, "ratio": theirs / ours}
-            )
+        sides = ((cfbench.GluonTS(name), 1), (model, 2))
+        rounds = np.array([[part_times(*side, dataset) for side in sides] for _ in range(ROUNDS)])
+        for part, (theirs, ours) in zip(("training step", "sampling"), rounds.T, strict=True):
+            times = {"gluonts_s": np.median(theirs), "cfbench_s": np.median(ours)}
+            least, ratio, most = np.quantile(theirs / ours, [0, 0.5, 1])
+            rows.append({"model": name, "part": part, **times, "ratio": ratio, "least": least, "most": most})
     show(rows)
 
 
@@ -83,22 +84,27 @@ def measured(model: str, dataset: str, seeds: int, folder: Path) -> dict[str, ob
     return {"dataset": dataset, "model": model, "seeds": seeds, **pd.DataFrame(rows).mean()}
 
 
-def summed(baseline: str, dataset: str) -> dict[str, object]:
-    step, sampling = gluonts_times(datasets.built("model", f"model={baseline}").estimator, dataset)
-    total = 2 * GLUONTS_STEPS * step + 2 * 3 * datasets.load(dataset).windows * sampling
-    return {"dataset": dataset, "model": baseline, "seeds": 0, "seconds": total}
+def summed(baseline: str, name: str) -> float:
+    """Seconds for two trainings and six passes over every window."""
+    dataset = datasets.load(name)
+    times = part_times(datasets.built("model", f"model={baseline}"), 1, dataset)
+    return float(times @ [2 * GLUONTS_STEPS, 6 * dataset.windows])
 
 
 def protocol(dataset: str, seeds: int, gluonts_seeds: int, folder: Path) -> None:
     rows = []
     for model, baseline in BASELINES.items():
+        before = summed(baseline, dataset) if baseline and not gluonts_seeds else None
         rows.append(ours := measured(model, dataset, seeds, folder))
         if baseline:
-            theirs = (
-                measured(baseline, dataset, gluonts_seeds, folder)
-                if gluonts_seeds
-                else summed(baseline, dataset)
-            )
+            if before:
+                theirs = {
+                    "dataset": dataset,
+                    "model": baseline,
+                    "seconds": (before + summed(baseline, dataset)) / 2,
+                }
+            else:
+                theirs = measured(baseline, dataset, gluonts_seeds, folder)
             ours["times_faster"] = theirs["seconds"] / ours["seconds"]
             rows.append(theirs)
     show(rows)

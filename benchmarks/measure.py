@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import time
@@ -10,6 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import pandas as pd
+
+# A child's peak memory starts at its parent's, so a small process stands between.
+WATCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -29,13 +36,14 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 def python_cost(arguments: Sequence[str], expected_status: int = 0) -> Cost:
     """Time and peak resident memory of a fresh Python process, start-up included. For Linux."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != expected_status:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
+    command = [sys.executable, *arguments]
+    watched = subprocess.run(
+        [sys.executable, "-S", "-c", WATCHER, *command], stdout=subprocess.PIPE, check=True
+    )
+    status, elapsed, kibibytes = map(float, watched.stdout.split())
+    if status != expected_status:
+        raise subprocess.CalledProcessError(int(status), command)
+    return Cost(elapsed, kibibytes * 1024 / 1e9)
 
 
 def show(rows: Sequence[dict[str, object]]) -> None:

@@ -24,7 +24,7 @@ from cfbench.models.neural.network import HorizonNetwork, Sizes, StepNetwork
 from cfbench.models.neural.windows import Resident
 from cfbench.randomness import Uniforms
 
-PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 800_000  # few enough for a step to stay in a CPU's cache
+PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 1_700_000  # few enough for a step to stay in a CPU's cache
 PATHS_PER_CHUNK_ON_GPU = 200_000
 VALUES_PER_CHUNK = 20_000_000
 
