@@ -26,7 +26,7 @@ class Moments(NamedTuple):
     gram: Tensor  # [series, columns, columns]
     products: Tensor  # [series, columns, 1]
     squares: Tensor  # [series]
-    count: Tensor  # [series]
+    rows: Tensor  # [series] their total weight
 
     @classmethod
     def of(cls, rows: Rows, weights: Tensor | None = None) -> Moments:
@@ -70,24 +70,24 @@ class Prior(NamedTuple):
 
     def noise(self, moments: Moments, rounds: int = 3) -> Tensor:
         """Each series' noise variance."""
-        noise = self.typical_noise.expand(len(moments.count))
+        noise = self.typical_noise.expand(len(moments.rows))
         for _ in range(rounds):
             covariances = self.covariances(moments, noise)
             own = _unexplained(moments, self.coefficients(moments, noise, covariances), covariances)
-            noise = _steadied(own, moments.count, self.typical_noise)
+            noise = _steadied(own, moments.rows, self.typical_noise)
         return noise
 
 
 def learn(moments: Moments) -> tuple[Prior, Tensor]:
     """The prior by expectation-maximisation, and each series' noise variance under it."""
     series, columns, _ = moments.products.shape
-    identity, noise = torch.eye(columns).double(), torch.full_like(moments.count, FIRST_NOISE)
+    identity, noise = torch.eye(columns).double(), torch.full_like(moments.rows, FIRST_NOISE)
     prior = Prior(0 * identity[:, :1], identity / FIRST_VARIETY, identity.diagonal(), noise[0])
-    informed = moments.count > 0
+    informed = moments.rows > 0
     if not informed.any():
         return prior._replace(typical_noise=noise[0] / FIRST_NOISE), noise / FIRST_NOISE
     # Few series cannot show how their coefficients vary together, so the inputs' covariance stands in.
-    shape = (moments.gram[informed] / moments.count[informed, None, None]).mean(0) + 1e-6 * identity
+    shape = (moments.gram[informed] / moments.rows[informed, None, None]).mean(0) + 1e-6 * identity
     borrowed = columns / (columns + 4 * series)
     for _ in range(ROUNDS):
         covariances = prior.covariances(moments, noise)
@@ -100,7 +100,7 @@ def learn(moments: Moments) -> tuple[Prior, Tensor]:
         typical = own[informed].median()
         precision = torch.linalg.inv(variety + LEAST_VARIETY * identity)
         prior = Prior(prior.centre, precision, prior.centre[:, 0].square() + doubt + 1e-10, typical)
-        noise = _steadied(own, moments.count, typical)
+        noise = _steadied(own, moments.rows, typical)
     # The iteration nears a variance of 0 only slowly, and what is left of it would be noise in every series.
     kept = _clear_differences(moments, prior.centre, noise)
     precision = torch.linalg.inv(kept @ variety @ kept.T + LEAST_VARIETY * identity)
@@ -125,7 +125,7 @@ def _clear_differences(moments: Moments, centre: Tensor, noise: Tensor) -> Tenso
 def _unexplained(moments: Moments, coefficients: Tensor, covariances: Tensor) -> Tensor:
     explained = (coefficients * (2 * moments.products - moments.gram @ coefficients)).sum((1, 2))
     squares = moments.squares - explained + (covariances * moments.gram).sum((1, 2))
-    return (squares / moments.count.clamp(min=1)).clamp(min=LEAST_NOISE)
+    return (squares / moments.rows.clamp(min=1)).clamp(min=LEAST_NOISE)
 
 
 def _steadied(own: Tensor, count: Tensor, typical: Tensor) -> Tensor:

@@ -91,7 +91,7 @@ class _CrossEntropy(torch.autograd.Function):
         return (total.log() - math.log(2) * chosen)[..., 0]
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, None, None]:
         weights, total, bins = context.saved
         del context.saved  # the buffer is spent
         return weights.mul_(slope[..., None] / total).scatter_add_(-1, bins, -slope[..., None]), None, None
