@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
+from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models import summaries
 from cfbench.models.interface import HIGH, LOW, Forecast
@@ -17,6 +18,7 @@ CLEAR_GAIN = 0.1  # in Box and Cox's log likelihood of a change over the season
 SAMPLE_VALUES = 500_000
 LEAST_SHARE = 0.08  # of a series' geometric mean
 LEAST_FLOOR = 1e-300  # for a series that is never above 0
+MOST_GROWTH = 1000.0  # times a series' largest value
 TAIL_DEVIATIONS = 3.0
 DEVIATIONS_IN_80 = 2.563  # of a Gaussian, between its first and last deciles
 
@@ -53,6 +55,13 @@ def are_more_gaussian(train: Panel) -> bool:
     centre, in_logs = masked.moments(of(train).values, train.observed)
     deviation = masked.moments(train.values, train.observed)[1]
     return bool((centre.exp() * in_logs < deviation).sum() > (centre.exp() * in_logs > deviation).sum())
+
+
+def capped(forecast: Forecast, query: Query) -> Forecast:
+    """A trend or a wide interval in logs overflows over a long horizon."""
+    most = MOST_GROWTH * query.timeline().nan_to_num(0.0).amax(1, keepdim=True).clamp(min=LEAST_FLOOR)
+    assert forecast.mean is not None and forecast.quantiles is not None
+    return Forecast(forecast.mean.fmin(most), forecast.quantiles.fmin(most[..., None]))
 
 
 def undone(logs: Forecast, samples: Tensor) -> Forecast:

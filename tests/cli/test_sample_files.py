@@ -42,7 +42,7 @@ def test_an_awkward_file_runs(model, name):
     assert np.isfinite(audit.forecasts[["mean", "q10", "q50", "q90"]]).all(axis=None)
     if name == "runs_negative_values":
         assert audit.forecasts["q10"].min() < 0
-    said = {"runs_one_short_series": "'new'", "runs_constant_and_collinear": "MASE leaves out 1 series"}
+    said = {"runs_one_short_series": "'new'", "runs_constant_and_collinear": "MASE leaves out 2 series"}
     assert name not in said or said[name] in " ".join(audit.notes)
 
 

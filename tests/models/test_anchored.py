@@ -131,3 +131,10 @@ def test_it_learns_the_price_effect_and_answers_a_what_if():
     run = cfbench.audit(cfbench.Anchored(), cfbench.Demand(series=20), interventions=[])
     answer = cfbench.whatif(run, [{"column": "price", "op": "multiply", "value": 0.9}])
     assert answer.table["effect"].sum() / answer.table["plain"].sum() == pytest.approx(0.9**-2 - 1, rel=0.1)
+
+
+def test_growth_in_logs_stays_finite_over_a_long_horizon():
+    panel = panel_of(1.2 ** torch.arange(60.0)[None] * (1 + 0.01 * noise(1, 60)))
+    found = forecast(cfbench.Anchored().fit(panel, Plan(500, replicas=1))[0], Query(panel, 500), samples=10)
+    assert found.mean[0, 0] > panel.values.max() and found.quantiles.max() <= 1e3 * panel.values.max()
+    assert found.mean.isfinite().all()

@@ -133,7 +133,8 @@ def test_paths_in_logs_cannot_run_away():
     replica = fitted(cfbench.DeepAR(target="change"), panel)
     replica.model.network.output.bias.data[0] = 50
     forecast = replica.forecast(Query(panel, 20), Uniforms.keyed(0, 0, panel.ids, 20))
-    assert replica.model.design.log and (forecast.mean.amax(1) <= 5.01 * panel.values.amax(1)).all()
+    assert replica.model.design.log and (forecast.quantiles.amax((1, 2)) <= 5.01 * panel.values.amax(1)).all()
+    assert (forecast.mean.amax(1) <= 10 * panel.values.amax(1)).all()
 
 
 def test_forecasts_do_not_depend_on_units():

@@ -102,9 +102,10 @@ def test_a_forced_value_moves_descendants_only():
     assert forced.quantiles[1, 2].std() == 0
 
 
-def test_a_fit_that_would_explode_is_held_back():
+@pytest.mark.parametrize("log", [False, True])
+def test_a_fit_that_would_explode_is_held_back(log):
     values = 1.2 ** torch.arange(60.0)[None] * (1 + 0.01 * noise(1, 60))
-    forecast = forecast_of(VAR(order=1, difference=0, penalty=1e-9), panel_of(values), horizon=500)
+    forecast = forecast_of(VAR(order=1, difference=0, penalty=1e-9, log=log), panel_of(values), horizon=500)
     assert forecast.mean.abs().max() < 1e4 * values.max()
 
 

@@ -165,7 +165,9 @@ class AnchoredReplica(Replica):
             paths + explained[..., None]
         )
         forecast = Forecast(paths.mean(-1), summaries.sample_quantiles(paths))
-        return forecast if scaling.log_floor is None else logarithms.undone(forecast, paths)
+        if scaling.log_floor is None:
+            return forecast
+        return logarithms.capped(logarithms.undone(forecast, paths), query.select(among))
 
     def state(self) -> State:
         return self._state

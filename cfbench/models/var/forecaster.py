@@ -11,7 +11,7 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number, require_share
-from cfbench.models import summaries
+from cfbench.models import logarithms, summaries
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.seasons import usable_season
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
@@ -169,9 +169,10 @@ class VARReplica(Replica):
         mean, variance = moments[:, self.members.flatten().argsort()[-query.history.series :]]
         unit = self.scaling.deviation[:, None]
         mean, deviation = self.scaling.centre[:, None] + unit * mean, unit * variance.sqrt()
-        forecast = (summaries.gaussian if self.scaling.log_floor is None else summaries.log_gaussian)(
-            mean, deviation
-        )
+        if self.scaling.log_floor is None:
+            forecast = summaries.gaussian(mean, deviation)
+        else:
+            forecast = logarithms.capped(summaries.log_gaussian(mean, deviation), query)
         return forecast.not_below_zero() if self._state["non_negative"] else forecast
 
     def _moments(self, query: Query, groups: slice) -> Tensor:
