@@ -57,6 +57,11 @@ def are_more_gaussian(train: Panel) -> bool:
     return bool((centre.exp() * in_logs < deviation).sum() > (centre.exp() * in_logs > deviation).sum())
 
 
+def suit(train: Panel) -> bool:
+    """Whether a model that does not try both scales should take logs."""
+    return worth_trying(train) and are_more_gaussian(train)
+
+
 def capped(forecast: Forecast, query: Query) -> Forecast:
     """A trend or a wide interval in logs overflows over a long horizon."""
     most = MOST_GROWTH * query.timeline().nan_to_num(0.0).amax(1, keepdim=True).clamp(min=LEAST_FLOOR)

@@ -85,7 +85,7 @@ class Anchored(Forecaster):
 
     def _pilots(self, train: Panel, horizon: int) -> tuple[View, list[pilot.Pilot]]:
         """One for each form. Series share a scale if on it they seem to follow one law."""
-        log = logarithms.worth_trying(train) and logarithms.are_more_gaussian(train)
+        log = logarithms.suit(train)
         view = View(Scaling.learn(train, log), Levers.learn(train, log), usable_season(train))
         most = min(SAMPLE_SERIES, SAMPLE_ROWS // min(train.length, MAX_ROWS))
         sample = torch.linspace(0, train.series - 1, min(train.series, most)).round().long()

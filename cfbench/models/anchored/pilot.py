@@ -13,12 +13,11 @@ from cfbench.models.anchored.backbone import Moments, Prior
 from cfbench.models.anchored.forms import Form, Rows, Series
 from cfbench.models.anchored.network import Network
 from cfbench.models.anchored.noise import Law
-from cfbench.models.var.selection import HEDGES, LEAST_GAIN, MAX_WINDOWS
+from cfbench.models.var.selection import HEDGES, LEAST_GAIN, MAX_WINDOWS, VALIDATION_SHARE
 from cfbench.randomness import stream
 
 NETWORK_ROWS, FEWEST_ROWS = 60_000, 300
 LARGEST_RESIDUAL = 6.0  # in noise deviations; an outlier counts as that
-VALIDATION_SHARE = 0.2
 # Among series that differ, one network for all must promise this share of the residuals' variance.
 LEAST_SHARE = 0.1
 LEAST_SCORE = 2.0  # standard errors by which the network must beat the backbone on the validation rows

@@ -34,7 +34,7 @@ class Design:
 
     @classmethod
     def choose(cls, train: Panel, horizon: int, context: int | None, target: str) -> Design:
-        log = logarithms.worth_trying(train) and logarithms.are_more_gaussian(train)
+        log = logarithms.suit(train)
         train = logarithms.of(train) if log else train
         season, length = usable_season(train), train.typical_length()
         context = context or min(max(season, MIN_CONTEXT), MAX_CONTEXT, max(length // 2, 1))

@@ -98,8 +98,7 @@ class Regression:
             weights = torch.cat([weights, -weights, identity[:, None]], 1)
         distinct, place = lags.unique(return_inverse=True)
         merged = weights.new_zeros(groups, len(distinct), members, members).index_add_(1, place, weights)
-        system = System(distinct, merged.transpose(1, 2).contiguous(), intercept[..., 0], levers, identity)
-        return system
+        return System(distinct, merged.transpose(1, 2).contiguous(), intercept[..., 0], levers, identity)
 
     def fit(self, penalty: float, horizon: int, row_weights: Tensor | None = None) -> System:
         """Slightly unstable fits are normal. One that would explode within the horizon is penalised more."""

@@ -86,9 +86,9 @@ def choose(train: Panel, horizon: int, options: Options) -> Choice:
 
 def _scales(train: Panel, has_levers: bool) -> list[bool]:
     """Whether to take logs. Without levers the data's shape decides, as for the other models."""
-    if not logarithms.worth_trying(train):
-        return [False]
-    return [False, True] if has_levers else [logarithms.are_more_gaussian(train)]
+    if not has_levers:
+        return [logarithms.suit(train)]
+    return [False, True] if logarithms.worth_trying(train) else [False]
 
 
 def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
