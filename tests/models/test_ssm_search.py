@@ -13,6 +13,7 @@ from scipy.stats import betaprime, norm
 from cfbench.data.simulators.drifting_graph import RandomSystems
 from cfbench.models.ssm import orders as orders_module
 from cfbench.models.ssm.families import Start, fit_families
+from cfbench.models.ssm.noise import RATES
 from cfbench.models.ssm.orders import Orders
 from cfbench.models.ssm.posterior import sample_paths
 from cfbench.models.ssm.saem import saem
@@ -21,6 +22,7 @@ from cfbench.models.ssm.settings import Dynamics, Space
 from cfbench.models.ssm.table import Family, Table
 from cfbench.randomness import numpy_stream
 from cfbench.studies.discovery import edges_of
+from cfbench.theory import mixture
 from cfbench.theory.drift import Drift
 from tests.support import noise
 
@@ -184,3 +186,16 @@ def test_both_estimators_keep_required_edges_and_leave_out_forbidden_ones():
     for graph in (search(table, space, Dynamics()), *saem([table], space, Dynamics(2, 2), iterations=4)):
         assert space.required <= edges_of(graph)
         assert not {(1, 2, 0), (0, 2, 0)} & edges_of(graph)
+
+
+@pytest.mark.parametrize("seed", [5, 8])
+def test_heavy_tails_get_the_likeliest_outlier_rate_and_no_edge(seed):
+    values = torch.tensor(numpy_stream("tune", seed).standard_t(3, (1000, 5)))[:, :2]
+    table, dynamics = Table(values, 0), Dynamics(volatility_order=0)
+    levels, weights = np.linspace(-2.5, 0.5, 121), mixture.weights(RATES).numpy()
+    for fit in fit_families(table, dict.fromkeys([Family(0), Family(1)], Start()), dynamics):
+        deviations = np.sqrt(np.outer(np.exp(levels), mixture.SCALES))
+        densities = norm.pdf(table.filled[:, fit.family.effect, None, None], scale=deviations) @ weights
+        level, rate = np.unravel_index(np.log(densities + 1e-300).sum(0).argmax(), densities.shape[1:])
+        assert fit.rate == RATES[rate] and fit.end.level == pytest.approx(levels[level], abs=0.1)
+    assert not edges_of(search(table, Space(2, 0), dynamics))

@@ -44,6 +44,8 @@ class Rows(NamedTuple):
     inflation: Tensor  # [time, batch] the factor on the variance that stands in for the mixture
     score: Tensor  # [time, batch] in the log variance
     share: Tensor  # [time, batch] of the row's variance that is noise; its information is share²/2
+    shift: Tensor  # [batch] of the log variance, where another rate would fit better after it; else 0
+    gain: Tensor  # [batch] what that should add to the log likelihood
 
 
 def judge_rows(
@@ -54,7 +56,8 @@ def judge_rows(
     The outlier `rate` [batch] is one of RATES, or None to weigh them all.
     """
     if rate is not None and not rate.any():
-        return Rows(rate, rate, inflation, usual * (pull.square() - precision) / 2, usual * precision)
+        score = usual * (pull.square() - precision) / 2
+        return Rows(rate, rate, inflation, score, usual * precision, shift=rate, gain=rate)
     used = usual * inflation
     share = used * precision
     # The noise's expected square, in units of the usual variance.
@@ -62,16 +65,29 @@ def judge_rows(
     scales, weights = torch.tensor(mixture.SCALES)[:, None, None], mixture.weights(RATES)
     ratios, widest = mixture.densities(squares, scales)
     mixed = torch.tensordot(weights.T, ratios, 1).where(observed, 1.0)
+    slopes = torch.tensordot(weights.T / scales.flatten(), ratios, 1).mul_(squares).div_(mixed)
+    slopes = slopes.sub_(observed.float()).div_(2)  # [rates, time, batch] in the log variance
     evidence = mixed.log_().sum(1, dtype=torch.float64) + _RATE_PRIOR[:, None]
     if rate is not None:
         evidence = evidence.where(RATES[:, None] == rate, -torch.inf)
     gaussian = (squares / inflation + inflation.log()) / -2
     correction = evidence.logsumexp(0) + ((widest - gaussian) * observed).sum(0, dtype=torch.float64)
 
-    odds = ratios.mul_((weights @ evidence.softmax(0).float())[:, None])
+    # More outliers suit a lower variance, so a fit that moved one at a time would stick between two rates.
+    slope = slopes.sum(1)
+    shifts = slope / slopes.square_().sum(1).clamp(min=1e-6)
+    hoped = evidence + slope * shifts / 2
+    present, best = evidence.argmax(0, keepdim=True), hoped.argmax(0, keepdim=True)
+    moves = (best != present)[0]
+    gain = (hoped.gather(0, best) - hoped.gather(0, present))[0].float()
+
+    odds = ratios.mul_((weights @ hoped.where(moves, evidence).softmax(0).float())[:, None])
     inflation = odds.sum(0) / (odds / scales).sum(0)
     score = (squares / inflation - 1) * observed / 2
-    return Rows(correction, RATES[evidence.argmax(0)], inflation, score, share)
+    score -= moves * observed * score.sum(0) / observed.sum(0).clamp(min=1)  # the shift takes care of that
+    return Rows(
+        correction, RATES[present[0]], inflation, score, share, shifts.gather(0, best)[0] * moves, gain
+    )
 
 
 class Waves(NamedTuple):

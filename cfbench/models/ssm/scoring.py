@@ -112,7 +112,7 @@ def evaluate(design: Design, at: Parameters, dynamics: Dynamics) -> tuple[Verdic
     at_zero = (regression.mean.square() / variances + variances.log())[: len(design.drifts)] / -2
     centred = ((softplus(at_zero + math.log(_CENTRED)) - math.log1p(_CENTRED)) * design.drifts).sum(0)
     score = regression.log_likelihood + rows.correction + waves.evidence + prior + occam + centred
-    gain = (step * gradient).sum(1) / 2 + waves.gain
+    gain = (step * gradient).sum(1) / 2 + waves.gain + rows.gain
 
     terms = len(design.drifts)
     shape = at.shape + torch.cat([_growth(step.T[:terms]), step.T[terms:-1].clamp(-0.7, 0.7)]).view_as(
@@ -121,7 +121,7 @@ def evaluate(design: Design, at: Parameters, dynamics: Dynamics) -> tuple[Verdic
     shape[1:].clamp_(-math.atanh(MAX_PARTIAL), math.atanh(MAX_PARTIAL))
     sizes = regression.mean.square().float()
     sizes[:terms] += drift.variance * design.drifts
-    level = torch.maximum(at.level + _growth(step[:, -1]), design.floor.log() - 2)
+    level = torch.maximum(at.level + rows.shift + _growth(step[:, -1]), design.floor.log() - 2)
     target = Parameters(shape, level, at.waves + waves.step, rows.inflation, sizes)
     score = score.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
     supports = regression.mean.square() / variances / 2, curvature.diagonal(dim1=1, dim2=2).T[:terms] / 2
