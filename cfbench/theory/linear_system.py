@@ -21,6 +21,12 @@ class System(NamedTuple):
     levers: Tensor  # [groups, members, covariates]
     shocks: Tensor  # [groups, members, members]: a square root of the noise covariance
 
+    @classmethod
+    def alone(cls, lags: Tensor, weights: Tensor) -> System:
+        """Each series on its own lags, with `weights` [series, lags] and unit shocks."""
+        ones = weights.new_ones(len(weights), 1, 1)
+        return cls(lags, weights[:, None, :, None], ones[:, 0], ones, ones)
+
     @property
     def reach(self) -> int:
         return int(self.lags.max())
@@ -28,8 +34,8 @@ class System(NamedTuple):
     def select(self, groups: slice | Tensor) -> System:
         return System(self.lags, *(tensor[groups] for tensor in self[1:]))
 
-    def hedged(self, share: float, lag: int, steps: int) -> System:
-        """With that share of each step replaced by the value `lag` before, and as unsure over `steps`."""
+    def hedged(self, share: float, lag: int) -> System:
+        """With that share of each step replaced by the value `lag` before."""
         if not share:
             return self
         lags, place = torch.cat([self.lags, torch.tensor([lag])]).unique(return_inverse=True)
@@ -37,9 +43,12 @@ class System(NamedTuple):
         weights = self.weights.new_zeros(groups, members, len(lags), members)
         weights[:, :, place[:-1]] = (1 - share) * self.weights
         weights[:, :, place[-1]] += share * torch.eye(members)
-        blend = System(lags, weights, (1 - share) * self.intercept, (1 - share) * self.levers, self.shocks)
-        before, after = (one.responses(steps).square().sum(-1).cumsum(1).sum(1) for one in (self, blend))
-        return blend._replace(shocks=self.shocks * (before / after).nan_to_num(1.0).sqrt()[..., None])
+        return System(lags, weights, (1 - share) * self.intercept, (1 - share) * self.levers, self.shocks)
+
+    def as_unsure_as(self, other: System, steps: int) -> System:
+        """With the shocks scaled to give the other's forecast variances, summed over `steps`."""
+        wanted, found = (one.responses(steps).square().sum(-1).cumsum(1).sum(1) for one in (other, self))
+        return self._replace(shocks=self.shocks * (wanted / found).nan_to_num(1.0).sqrt()[..., None])
 
     def drive(self, covariates: Tensor) -> Tensor:
         """What a step gets besides its lags [groups, steps, members, paths].

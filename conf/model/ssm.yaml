@@ -5,4 +5,5 @@ lags: 1 # the largest lag of an edge between series; each series' own lags are c
 order: 1 # of each coefficient's autoregression
 volatility_order: 1 # of each log variance's; 0 for a constant variance
 noise: mixture # or gaussian
-log: false # whether to model logarithms
+log: null # whether to model logarithms; by default the data decide
+hedge: null # the share of each step that repeats the last season, in series without other causes

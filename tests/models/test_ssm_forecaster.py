@@ -120,3 +120,14 @@ def test_the_nowcast_of_a_gaussian_pair_is_its_closed_form():
     )
     samples = metropolis_hastings(density, stream(0), kept=600)
     assert (float(samples.mean()), float(samples.var())) == pytest.approx((12.25 / 4.25, 1 / 4.25), abs=0.02)
+
+
+def test_noise_that_multiplies_is_modelled_in_logs():
+    logs = noise(3, 800)
+    for t in range(1, 800):
+        logs[:, t] += 0.5 * logs[:, t - 1]
+    panel = panel_of(logs.exp())
+    found = forecast(SSM(graph=False).fit(panel, Plan(1, replicas=1))[0], Query(panel, 1))
+    centre = 0.5 * logs[:, -1:]
+    torch.testing.assert_close(found.mean, (centre + 0.5).exp(), atol=0, rtol=0.25)
+    torch.testing.assert_close(found.quantiles[..., HIGH], (centre + 1.2816).exp(), atol=0, rtol=0.25)

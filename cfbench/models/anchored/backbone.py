@@ -134,16 +134,14 @@ def _steadied(own: Tensor, count: Tensor, typical: Tensor) -> Tensor:
 
 def hedged(coefficients: Tensor, form: Form, season: int) -> Tensor:
     """[series, columns]"""
-    blended = (1 - form.hedge) * coefficients
-    if form.hedge:
-        blended[:, form.lags.index(season)] += form.hedge
-    return blended
+    weights, rest = coefficients.tensor_split([len(form.lags)], 1)
+    system = system_of(weights, form)._replace(levers=rest[:, None]).hedged(form.hedge, season)
+    return torch.cat([system.weights.flatten(1), system.levers[:, 0]], 1)
 
 
 def system_of(weights: Tensor, form: Form) -> System:
     """From the lags' coefficients [series, lags]."""
-    ones = weights.new_ones(len(weights), 1, 1)
-    return System(torch.tensor(form.lags), weights[:, None, :, None], ones[:, 0], ones, ones)
+    return System.alone(torch.tensor(form.lags), weights)
 
 
 def tamed(coefficients: Tensor, form: Form, horizon: int) -> Tensor:

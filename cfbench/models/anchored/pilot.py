@@ -13,7 +13,7 @@ from cfbench.models.anchored.backbone import Moments, Prior
 from cfbench.models.anchored.forms import Form, Rows, Series
 from cfbench.models.anchored.network import Network
 from cfbench.models.anchored.noise import Law
-from cfbench.models.var.selection import HEDGES, LEAST_GAIN, MAX_WINDOWS, VALIDATION_SHARE
+from cfbench.models.validation import HEDGES, VALIDATION_SHARE, first_near_best, last_windows
 from cfbench.randomness import stream
 
 NETWORK_ROWS, FEWEST_ROWS = 60_000, 300
@@ -61,7 +61,7 @@ def linear(series: Series, form: Form) -> Pilot:
 
 
 def run(series: Series, form: Form, common: bool, units: int, season: int, horizon: int) -> Pilot:
-    pilot = _hedged(_with_its_inputs(series, form, common, units), series, season, horizon)
+    pilot = _hedged(_with_its_inputs(series, form, common, units), season, horizon)
     rows = without(pilot.rows, pilot.network, pilot.unit(pilot.noise))
     return pilot._replace(law=Law.choose(rows.residuals(pilot.coefficients), rows, season, horizon))
 
@@ -80,30 +80,22 @@ def _with_its_inputs(series: Series, form: Form, common: bool, units: int) -> Pi
     return _with_network(pilot, columns, units) if units and (common or share >= LEAST_SHARE) else pilot
 
 
-def _hedged(pilot: Pilot, series: Series, season: int, horizon: int) -> Pilot:
+def _hedged(pilot: Pilot, season: int, horizon: int) -> Pilot:
     """With the hedge that would have forecast the last windows of the training data best."""
     form, rows = pilot.form, pilot.rows
-    held = int(VALIDATION_SHARE * rows.target.shape[1])
-    if season == 1 or pilot.common or pilot.network or not held:
+    if season == 1 or pilot.common or pilot.network:
         return pilot
-    steps, lags = min(horizon, held), len(form.lags)
-    origins = -steps * torch.arange(min(held // steps, MAX_WINDOWS), 0, -1)
-    columns = origins + torch.arange(steps)[:, None]  # [steps, origins], from the end
-    starts = series.data.starts(series.data.values.shape[-1] + origins, max(form.lags))
+    system = backbone.system_of(pilot.coefficients[:, : len(form.lags)], form)
+    columns = last_windows(rows.target.shape[1], rows.target.shape[1], horizon).T
+    residuals = rows.residuals(pilot.coefficients)[:, columns]
+    changes = (rows.target - rows.inputs[:, form.lags.index(season)])[:, columns]
     losses = []
     for hedge in HEDGES:
-        weights, rest = backbone.hedged(pilot.coefficients, form._replace(hedge=hedge), season).tensor_split(
-            [lags], 1
-        )
-        drive = (rest[:, None] @ rows.inputs[:, lags:])[:, 0][:, columns]
-        errors = (
-            backbone.system_of(weights, form).roll(starts, drive[:, :, None])[:, :, 0]
-            - rows.target[:, columns]
-        )
+        # A forecast's error follows the series' own recursion, driven by the errors of single steps.
+        errors = system.hedged(hedge, season).roll(None, residuals.lerp(changes, hedge)[:, :, None])
         losses.append(masked.mean(errors.abs().flatten(1), rows.usable[:, columns].flatten(1)))
-    ratios = (torch.stack(losses) / losses[0]).log().nan_to_num(0.0).clamp(-1, 1).mean(1)
-    best = int(ratios.argmin())
-    return pilot._replace(form=form._replace(hedge=HEDGES[best])) if ratios[best] < -LEAST_GAIN else pilot
+    ratios = (torch.stack(losses) / losses[0]).log().nan_to_num(0.0).clamp(-1, 1).mean(1).exp()
+    return pilot._replace(form=form._replace(hedge=HEDGES[first_near_best(ratios)]))
 
 
 def _early(rows: Rows) -> Tensor:

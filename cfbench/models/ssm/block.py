@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -9,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cfbench.models.interface import Forecast
+from cfbench.models.ssm.hedge import Hedge
 from cfbench.models.ssm.laws import CONTEXT, Belief, Laws, condition, draw_future, with_drift
 from cfbench.models.ssm.nowcast import density_of, metropolis_hastings
 from cfbench.models.ssm.table import Scaling, Table
 from cfbench.models.ssm.transforms import InLevels, Transforms
-from cfbench.models.summaries import sample_quantiles
 from cfbench.randomness import Uniforms
 from cfbench.theory import mixture
 from cfbench.theory.rollout import CONSTANT, Wiring, rollout
@@ -34,13 +35,17 @@ class Block(NamedTuple):
     scaling: Scaling
     transforms: Transforms
     laws: Laws
+    hedge: Hedge | None = None
 
     def state(self) -> list[Any]:
-        return [list(self.scaling), list(self.transforms), self.laws.state()]
+        return [list(self.scaling), list(self.transforms), self.laws.state(), *(self.hedge or ())]
 
     @classmethod
     def restore(cls, state: list[Any]) -> Block:
-        return cls(Scaling(*state[0]), Transforms(*state[1]), Laws.restore(state[2]))
+        scaling, transforms, laws, *hedge = state
+        return cls(
+            Scaling(*scaling), Transforms(*transforms), Laws.restore(laws), Hedge(*hedge) if hedge else None
+        )
 
     @property
     def wiring(self) -> Wiring:
@@ -78,20 +83,28 @@ class Block(NamedTuple):
             laws, origin.belief, present[..., None], normals[:, 0], normals[order:, 2:]
         )
         shocks = (variances * scales).sqrt_() * normals[order:, 1]
+        coefficients: Iterable[Tensor] = (with_drift(means, step) for step in drift)
+        if self.hedge:
+            coefficients, shocks = (
+                map(self.hedge.applied, coefficients),
+                shocks * self.hedge.widening[:, None],
+            )
         # Each path has a twin with the opposite shocks. Their mean is free of the noise's sampling error.
         rewritten, limit = InLevels(self.wiring, differenced), self._limit(origin, scaled, horizon)
         paths = rollout(
             rewritten.wiring,
             origin.recent[..., None],
             scaled[..., None],
-            (rewritten.coefficients(with_drift(means, step)).repeat(1, 1, 2) for step in drift),
+            (rewritten.coefficients(step).repeat(1, 1, 2) for step in coefficients),
             torch.cat([shocks, -shocks], -1),
             (-limit, limit),
         )
         levels = paths * self.scaling.spread[:series, None] + offset[:, :series, None]
-        values = self.transforms.select(slice(series)).values(levels)
-        values = values.where(forced[:, :series, None].isnan(), forced[:, :series, None]).transpose(0, 1)
-        return Forecast(values.mean(-1), sample_quantiles(values))
+        mean, quantiles = self.transforms.select(slice(series)).summary(levels.transpose(0, 1))
+        given = forced[:, :series].T
+        return Forecast(
+            mean.where(given.isnan(), given), quantiles.where(given.isnan()[..., None], given[..., None])
+        )
 
     def nowcast(self, history: Tensor, target: int, generator: torch.Generator) -> Tensor:
         """Samples of one variable in the history's last row, given the others there, in the data's units."""

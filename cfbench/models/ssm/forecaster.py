@@ -11,18 +11,20 @@ from torch.nn.functional import pad
 from cfbench import pool, progress
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.errors import InputError, require_choice, require_count
-from cfbench.models import summaries
+from cfbench.errors import InputError, require_choice, require_count, require_share
+from cfbench.models import logarithms, summaries
 from cfbench.models.covariates import Coding
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.seasons import cycles_of
 from cfbench.models.ssm.block import Block, Origin
+from cfbench.models.ssm.hedge import Hedge
 from cfbench.models.ssm.laws import laws_of, present_width
 from cfbench.models.ssm.own_past import fit_own_past, reach_of
 from cfbench.models.ssm.search import search
 from cfbench.models.ssm.settings import MAX_LAG, MAX_VARIABLES, Dynamics, Space
 from cfbench.models.ssm.table import Table
 from cfbench.models.ssm.transforms import Transforms
+from cfbench.models.var.selection import Options, choose
 from cfbench.randomness import Uniforms, stream
 
 GRAPH_BY_DEFAULT_UP_TO = 12  # series
@@ -35,7 +37,8 @@ class SSM(Forecaster):
     """Each series follows its own lags and covariates, with coefficients and a variance that may drift.
 
     With `graph`, aligned series also drive each other, in the same period and up to `lags` steps later.
-    By default that is done for up to 12 series. `log` models the logarithm of positive data.
+    By default that is done for up to 12 series. `log` models the logarithm of positive data, and `hedge`
+    is the share of each step that just repeats the last season. Left at None, both follow from the data.
     """
 
     replicas_differ_by = "posterior draws"
@@ -47,21 +50,21 @@ class SSM(Forecaster):
         order: int = 1,
         volatility_order: int = 1,
         noise: str = "mixture",
-        log: bool = False,
+        log: bool | None = None,
+        hedge: float | None = None,
     ) -> None:
         require_choice("model.graph", graph, (None, True, False))
         require_count("model.lags", lags, least=0, most=MAX_LAG)
-        require_choice("model.log", log, (True, False))
-        self.graph, self.lags, self.log, self.dynamics = (
-            graph,
-            lags,
-            log,
-            Dynamics(order, volatility_order, noise),
-        )
+        require_choice("model.log", log, (None, True, False))
+        if hedge is not None:
+            require_share("model.hedge", hedge)
+        self.graph, self.lags, self.log, self.hedge = graph, lags, log, hedge
+        self.dynamics = Dynamics(order, volatility_order, noise)
         self._restored: FittedSystem | None = None
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
-        joint, coding = self._joint(train), Coding.learn(train, ("known", "past"), one_slope=False)
+        joint, log = self._joint(train), logarithms.suit(train) if self.log is None else self.log
+        coding = Coding.learn(logarithms.of(train) if log else train, ("known", "past"), one_slope=False)
         require_count(
             "The number of covariates and categories",
             coding.width("known") + coding.width("past"),
@@ -77,9 +80,16 @@ class SSM(Forecaster):
         blocks = []
         with progress.task("Fitting", train.series) as advance:
             for rows in parts:
-                blocks.append(self._fit_block(recent.select(rows), coding, cycles, joint, plan.seed))
+                blocks.append(self._fit_block(recent.select(rows), coding, cycles, joint, log, plan.seed))
                 advance(rows.stop - rows.start)
         notes = [_description(blocks, joint), *coding.notes()]
+        if cycles and not coding.columns and (share := self._hedge(recent, plan.horizon, log)):
+            blocks = [
+                block._replace(hedge=Hedge.of(block.laws, share, cycles[0], plan.horizon)) for block in blocks
+            ]
+            notes.append(
+                f"A seasonal series without other causes gives {share:.0%} of each step to its last season."
+            )
         if any(covariate.role == "static" for covariate in train.covariates.values()):
             notes.append("The SSM does not use static covariates: each series has its own intercept instead.")
         system = FittedSystem.of(blocks, coding, summaries.never_negative(train), notes)
@@ -89,6 +99,10 @@ class SSM(Forecaster):
         if self._restored is None or self._restored.state is not state["system"]:
             self._restored = FittedSystem(state["system"])
         return SSMReplica(self._restored, state["draw"])
+
+    def _hedge(self, train: Panel, horizon: int, log: bool) -> float:
+        """A constant autoregression is quick enough to be tried out of sample, so it speaks for this one."""
+        return choose(train, horizon, Options(log=log)).hedge if self.hedge is None else self.hedge
 
     def _joint(self, train: Panel) -> bool:
         aligned = train.clock.shared and bool((train.ends == train.ends[0]).all())
@@ -102,16 +116,22 @@ class SSM(Forecaster):
             and (self.graph or (self.graph is None and train.series <= GRAPH_BY_DEFAULT_UP_TO))
         )
 
-    def _fit_block(self, train: Panel, coding: Coding, cycles: list[int], joint: bool, seed: int) -> Block:
+    def _fit_block(
+        self, train: Panel, coding: Coding, cycles: list[int], joint: bool, log: bool, seed: int
+    ) -> Block:
         series, known, past = train.series, coding.width("known"), coding.width("past")
         values = variables_of(Query(train, 0), coding)
-        transforms = Transforms.named(
-            ["log" if self.log else "none"] * series + ["none"] * series * (known + past), values
-        )
+        transforms = Transforms.named(["none"] * values.shape[1], values)
+        if log:
+            transforms.least[:series] = logarithms.floor(train)
         # Rows that lack their longest lags are left out, unless they are most of the history.
         reach = max(reach_of(cycles), self.lags)
         table = Table(
-            pad(transforms.levels(values), (0, 0, max(0, reach - train.length // 2), 0), value=torch.nan),
+            pad(
+                transforms.levels(values),
+                (0, 0, max(0, reach - train.length // 2), 0),
+                value=torch.nan,
+            ),
             reach,
         )
         covariates = [

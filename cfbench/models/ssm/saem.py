@@ -30,6 +30,7 @@ PARTICLES = 20
 THRESHOLD = 0.05  # an edge is dropped if its path's absolute mean and its variance are both below this
 _FULL_STEPS = 0.75  # the share of the iterations before the steps start to shrink
 _SHRINKAGE = 2.0  # a mean survives it from about 3 standard errors on
+_LEAST_PERSISTENCE = 0.8  # a path that forgets faster is noise, and would pass for an edge
 _REFRESH = 25  # iterations between exact inversions of I − B
 
 
@@ -188,6 +189,7 @@ def saem(
             step = max(1, iteration + 1 - full_steps) ** -0.7
             averages = [old.lerp(new, step) for old, new in zip(averages or drawn, drawn, strict=True)]
             (chain.mean, chain.drift), (chain.level, chain.volatility) = map(_maximised, averages[:2])
+            chain.drift.partial[0].clamp_(min=_LEAST_PERSISTENCE)
             if dynamics.outliers:
                 chain.rate = noise.RATES[averages[2].argmax(0)]
             if iteration >= full_steps:

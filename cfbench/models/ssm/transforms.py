@@ -8,6 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cfbench.models import logarithms
+from cfbench.models.interface import Forecast
+from cfbench.models.summaries import sample_quantiles
 from cfbench.theory.rollout import CONSTANT, Wiring
 
 NAMES = ("none", "log", "difference", "log_difference")
@@ -35,6 +38,15 @@ class Transforms(NamedTuple):
     def values(self, levels: Tensor) -> Tensor:
         """From levels [time, variables, draws]."""
         return levels.exp().where(self.least[:, None] > 0, levels) if self.least.any() else levels
+
+    def summary(self, levels: Tensor) -> tuple[Tensor, Tensor]:
+        """The values' mean and quantiles, from levels [variables, time, draws]."""
+        mean, quantiles, logged = levels.mean(-1), sample_quantiles(levels), self.least > 0
+        if logged.any():
+            undone = logarithms.undone(Forecast(mean[logged], quantiles[logged]), levels[logged])
+            assert undone.mean is not None and undone.quantiles is not None
+            mean[logged], quantiles[logged] = undone.mean, undone.quantiles
+        return mean, quantiles
 
     def modelled(self, levels: Tensor) -> Tensor:
         return levels.diff(dim=0, prepend=levels[:1] * torch.nan).where(self.differenced, levels)

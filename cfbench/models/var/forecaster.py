@@ -106,7 +106,11 @@ class VAR(Forecaster):
             "non_negative": summaries.never_negative(train),
             "notes": _notes(train, choice) + levers.coding.notes(),
         }
-        parts = [[(s.hedged(choice.hedge, season, plan.horizon), e) for s, e in fits] for fits in parts]
+        if choice.hedge:
+            parts = [
+                [(s.hedged(choice.hedge, season).as_unsure_as(s, plan.horizon), e) for s, e in fits]
+                for fits in parts
+            ]
         return [VARReplica({**shared, **_joined(fits)}) for fits in zip(*parts, strict=True)]
 
     def restore(self, state: State, training: Training) -> Replica:

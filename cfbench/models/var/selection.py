@@ -15,6 +15,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models import logarithms
 from cfbench.models.seasons import usable_lags, usable_season
+from cfbench.models.validation import HEDGES, LEAST_GAIN, first_near_best, last_windows
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
 from cfbench.models.var.levers import Levers
 from cfbench.models.var.regression import Form, Regression
@@ -25,14 +26,9 @@ PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 POOLED_ORDERS = (1, 2, 4, 8, 16)
 POOLED_PENALTIES = (1e-6, 1e-2, 0.3, 3.0, 100.0)
 POOLED_SERIES = 50  # from which one fit to them all makes lags so cheap that more win a tie
-# A fit to single steps trusts the long run too much when habits change, as over a holiday.
-HEDGES = (0.0, 0.05, 0.1, 0.2, 0.35)
 LINGERS = (0, 1, 3)
-VALIDATION_SHARE = 0.2
-MAX_WINDOWS = 64
 SAMPLE_VALUES = 200_000  # series × rows that the candidates are compared on
 WORST_SCORE = 20.0  # so that one wild series cannot decide for the panel
-LEAST_GAIN = 0.005  # for which a costlier form is worth its extra coefficients
 
 
 class Choice(NamedTuple):
@@ -46,13 +42,13 @@ class Choice(NamedTuple):
 class Options(NamedTuple):
     """What the user has fixed; None is left to validation."""
 
-    order: int | None
-    difference: int | None
-    penalty: float | None
-    group_size: int
-    cross: bool | None
-    log: bool | None
-    hedge: float | None
+    order: int | None = None
+    difference: int | None = None
+    penalty: float | None = None
+    group_size: int = 1
+    cross: bool | None = None
+    log: bool | None = None
+    hedge: float | None = None
 
 
 def choose(train: Panel, horizon: int, options: Options) -> Choice:
@@ -80,8 +76,7 @@ def choose(train: Panel, horizon: int, options: Options) -> Choice:
         best = validation.best([best._replace(form=best.form._replace(linger=linger)) for linger in lingers])
     if season == 1 or options.hedge is not None:
         return best._replace(hedge=options.hedge or 0.0)
-    # Validation holds few changes of habit. So once a hedge helps at all, the largest wins a tie.
-    return validation.best([best, *(best._replace(hedge=hedge) for hedge in HEDGES[:0:-1])])
+    return validation.best([best._replace(hedge=hedge) for hedge in HEDGES])
 
 
 def _scales(train: Panel, has_levers: bool) -> list[bool]:
@@ -119,19 +114,18 @@ class Validation:
         sample = members[::stride].flatten()
         self.panel, self.penalties = train.select(sample[sample >= 0]), penalties
         self.prepared: dict[tuple[int, bool], Prepared] = {}
-        held = max(int(VALIDATION_SHARE * train.typical_length()), 1)
-        self.steps = min(horizon, held)
-        self.origins = train.length - self.steps * torch.arange(min(held // self.steps, MAX_WINDOWS), 0, -1)
+        self.columns = last_windows(train.length, train.typical_length(), horizon)
+        self.origins, self.steps = self.columns[:, 0], self.columns.shape[1]
         self.scale = masked.seasonal_error(self.panel.values, self.panel.observed, train.clock.season)
         # The fewer the validation values, the larger a gain that may be luck.
-        self.margin = max(LEAST_GAIN, 0.3 / (self.panel.series * len(self.origins) * self.steps) ** 0.5)
+        self.margin = max(LEAST_GAIN, 0.3 / (self.panel.series * self.columns.numel()) ** 0.5)
 
     def best(self, candidates: list[Choice]) -> Choice:
         """The first candidate that comes within the margin of the lowest error, with its best penalty."""
         new = sorted({(choice.group_size, choice.log) for choice in candidates} - set(self.prepared))
         self.prepared.update(zip(new, pool.run(lambda key: self._prepare(*key), new), strict=True))
         errors, penalty = torch.stack(pool.run(self._errors, candidates)).min(1)
-        index = int((errors <= errors.min() * (1 + self.margin)).nonzero()[0])
+        index = first_near_best(errors, self.margin)
         return candidates[index]._replace(penalty=self.penalties[int(penalty[index])])
 
     def _prepare(self, group_size: int, log: bool) -> Prepared:
@@ -146,7 +140,7 @@ class Validation:
         members, scaling, data, explained = self.prepared[choice.group_size, choice.log]
         regression = Regression(data.until(int(self.origins[0])), choice.form)
         moments = regression.moments()
-        columns = (self.origins[:, None] + torch.arange(self.steps)).flatten()
+        columns = self.columns.flatten()
         actual, scale = self.panel.values[:, columns][members], self.scale[members]
         counted = data.observed[..., columns] & (scale > 0)[..., None]
         covariates = data.covariates_from(
@@ -155,7 +149,7 @@ class Validation:
         errors = []
         for penalty in self.penalties:
             system = regression.system(regression.solve(moments, penalty))
-            system = system.hedged(choice.hedge, usable_season(self.panel), self.steps)
+            system = system.hedged(choice.hedge, usable_season(self.panel))
             paths = system.roll(data.starts(self.origins, system.reach), system.drive(covariates))
             forecast = paths.permute(0, 2, 3, 1).flatten(2) + explained[..., columns]
             error = (scaling.undo(forecast, members) - actual).abs()

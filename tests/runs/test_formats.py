@@ -1,4 +1,4 @@
-"""Every release must open the folders in format_1/. Once format 1 is released, they are never made again.
+"""Every release must open the folders in format_*/. Once a format is released, they are never made again.
 
 They hold made-up data (`write_sales`), and were written by
 
@@ -6,6 +6,7 @@ They hold made-up data (`write_sales`), and were written by
         trainer.max_steps=20 samples=8 'intervention=[within_ts]' report=false
 
 with each folder's name as the model, `model.width=4` for the networks, and `model.members=2` for anchored.
+Format 2 changed only the SSM, whose folder has `model.graph=false model.log=true model.hedge=0.2`.
 """
 
 from pathlib import Path
@@ -15,19 +16,22 @@ import pytest
 
 from cfbench.cli.main import main
 
-FOLDERS = Path(__file__).with_name("format_1")
+HERE = Path(__file__).parent
+FOLDERS = HERE / "format_1"
 
 
-@pytest.mark.parametrize("model", sorted(path.name for path in FOLDERS.iterdir() if path.is_dir()))
-def test_the_saved_replicas_still_give_their_forecasts(model, tmp_path):
-    assert main(["evaluate", f"run={FOLDERS / model}", f"out={tmp_path}", "report=false"]) == 0
+@pytest.mark.parametrize(
+    "run", sorted(HERE.glob("format_*/*")), ids=lambda run: f"{run.parent.name}/{run.name}"
+)
+def test_the_saved_replicas_still_give_their_forecasts(run, tmp_path):
+    assert main(["evaluate", f"run={run}", f"out={tmp_path}", "report=false"]) == 0
     # The first step's mean depends on the weights and the data, but not on how paths are sampled.
     then, now = (
         pd.read_parquet(folder / "forecasts.parquet")
         .query("condition == 'observational'")
         .groupby(["unique_id", "replica"], observed=True)[["ds", "mean"]]
         .first()
-        for folder in (FOLDERS / model, tmp_path)
+        for folder in (run, tmp_path)
     )
     assert len(then) == 6
     pd.testing.assert_frame_equal(now, then, rtol=1e-4)
