@@ -15,7 +15,7 @@ from cfbench.conformance.trial import HORIZON, SERIES, Trial
 from cfbench.data.edits import Edit
 from cfbench.models.interface import LEVELS, Forecast, Training
 from cfbench.models.neural.forecaster import NeuralReplica
-from cfbench.models.neural.network import StepNetwork
+from cfbench.models.neural.network import Parts, StepNetwork
 from cfbench.randomness import stream
 
 CHECKS: list[Callable[[Trial], None]] = []
@@ -65,13 +65,24 @@ def decoding_equals_the_forward_pass(trial: Trial) -> None:
     if not isinstance(replica, NeuralReplica) or replica.model.direct:
         return
     model, context, samples = replica.model, replica.model.design.context, 3
-    inputs = torch.randn(SERIES, samples, 2 * context, model.inputs.width, generator=stream("decoding"))
-    inputs[:, :, :context] = inputs[:, :1, :context]
-    inputs = inputs.to(replica.device)
+    generator, width = stream("decoding"), model.inputs.width
+    start, ahead, weights, sampled = (
+        torch.randn(shape, generator=generator).to(replica.device)
+        for shape in (
+            (SERIES, context, width),
+            (context, SERIES, width),
+            (width, 2),
+            (context, 2, SERIES * samples),
+        )
+    )
+    steps = [Parts(shared, weights / 2, own) for shared, own in zip(ahead, sampled, strict=True)]
+    inputs = torch.cat(
+        [start[:, None].expand(-1, samples, -1, -1), *(one.rows()[:, :, None] for one in steps)], 2
+    )
     with torch.inference_mode():
         whole = model.network(inputs.flatten(0, 1)).unflatten(0, (SERIES, samples))[:, :, context:]
-        step = cast(StepNetwork, model.network).decoder(inputs[:, 0, :context], samples)
-        stepwise = torch.stack([step(one.contiguous()) for one in inputs[:, :, context:].unbind(2)], 2)
+        step = cast(StepNetwork, model.network).decoder_of_parts(start, samples)
+        stepwise = torch.stack([step(one) for one in steps], 2)
     _require(
         stepwise.allclose(whole, atol=1e-4), "the forward pass looks ahead, or the decoder departs from it"
     )

@@ -21,7 +21,7 @@ FOLDERS = HERE / "format_1"
 
 
 @pytest.mark.parametrize(
-    "run", sorted(HERE.glob("format_*/*")), ids=lambda run: f"{run.parent.name}/{run.name}"
+    "run", sorted(HERE.glob("format_*/*/")), ids=lambda run: f"{run.parent.name}/{run.name}"
 )
 def test_the_saved_replicas_still_give_their_forecasts(run, tmp_path):
     assert main(["evaluate", f"run={run}", f"out={tmp_path}", "report=false"]) == 0

@@ -12,7 +12,7 @@ from torch import Tensor
 from cfbench.models.neural.design import Design
 from cfbench.models.neural.inputs import TARGET_CHANNELS
 from cfbench.models.neural.model import Model
-from cfbench.models.neural.network import StepNetwork
+from cfbench.models.neural.network import Parts, StepNetwork
 from cfbench.models.neural.windows import INPUT_LIMIT, Windows
 
 LOG_MARGIN = math.log(5)  # beyond the history's range; one stray logarithm would rule the mean
@@ -40,7 +40,7 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Ten
         return as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon])
 
     shared = model.inputs(model.without_future(windows))  # [series, context + horizon, width]
-    step = cast(StepNetwork, model.network).decoder(shared[:, : design.context], samples)
+    step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : design.context], samples)
     weights = model.inputs.target_weights().contiguous()
     lags = torch.tensor(design.lags, device=uniforms.device)
     levels, means = uniforms.new_empty(horizon, series, samples), uniforms.new_empty(horizon, series)
@@ -48,8 +48,7 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Ten
     for ahead in range(horizon):
         sampled = bisect_right(design.lags, ahead)  # how many lags now fall on the paths
         lagged = fed_back.index_select(0, ahead - lags[:sampled]).view(-1, series * samples)
-        inputs = (lagged.T @ weights[:sampled].flatten(0, 1)).view(series, samples, -1)
-        outputs = step(inputs.add_(shared[:, design.context + ahead, None]))
+        outputs = step(Parts(shared[:, design.context + ahead], weights[:sampled].flatten(0, 1).T, lagged))
         season_ago = levels[ahead - design.season] if ahead >= design.season else last_season[ahead]
         levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
         torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from cfbench.errors import require_count, require_share
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
-from cfbench.models.neural.network import Sizes, Step, StepNetwork
+from cfbench.models.neural.network import Parts, Sizes, StepNetwork
 
 
 class DeepARNetwork(StepNetwork):
@@ -20,19 +21,52 @@ class DeepARNetwork(StepNetwork):
         self.dropout, self.output = Dropout(dropout), nn.Linear(sizes.width, sizes.outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.output(self._run(inputs.transpose(0, 1), [None] * len(self.layers))).transpose(0, 1)
+        return self.last(inputs, inputs.shape[1])
 
-    def _run(self, hidden: Tensor, states: list[Any]) -> Tensor:
-        """[time, batch, width] through the layers, whose `states` are brought up to date."""
+    def last(self, inputs: Tensor, steps: int) -> Tensor:
+        return self.output(self._run(inputs)[0][-steps:]).transpose(0, 1)
+
+    def _run(self, inputs: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The last layer's outputs [time, batch, width], and each layer's final state."""
+        hidden, states = inputs.transpose(0, 1), []
         for depth, layer in enumerate(self.layers):
-            hidden, states[depth] = layer(self.dropout(hidden) if depth else hidden, states[depth])
-        return hidden
+            hidden, state = layer(self.dropout(hidden) if depth else hidden)
+            states.append(state)
+        return hidden, states
 
-    def decoder(self, context: Tensor, samples: int) -> Step:
-        states: list[Any] = [None] * len(self.layers)
-        self._run(context.transpose(0, 1), states)
-        states = [tuple(part.repeat_interleave(samples, 1) for part in state) for state in states]
-        return lambda inputs: self.output(self._run(inputs.flatten(0, 1)[None], states).view_as(inputs))
+    def decoder_of_parts(self, context: Tensor, samples: int) -> Callable[[Parts], Tensor]:
+        """The LSTM's equations on columns, so that the first layer reads only what differs between paths."""
+        # Each [layers, width, paths]
+        hidden, cells = (
+            torch.cat(part).mT.repeat_interleave(samples, 2)
+            for part in zip(*self._run(context)[1], strict=True)
+        )
+        width = hidden.shape[1]
+        # tanh(x) = 2 sigmoid(2x) − 1 is much cheaper. So cells are kept doubled, and hidden states halved.
+        hidden, cells = hidden.div_(2), cells.mul_(2)
+        doubled = context.new_tensor([1, 1, 2, 1]).repeat_interleave(width)[:, None]
+        weights = [[doubled * w.view(4 * width, -1) for w in layer.parameters()] for layer in self.layers]
+        biases = [first + second for _, _, first, second in weights]
+        from_input, from_own = weights[0][0], 2 * weights[0][1]
+        from_both = [2 * torch.cat(layer[:2], 1) for layer in weights]
+
+        def step(parts: Parts) -> Tensor:
+            for depth, cell in enumerate(cells):
+                if depth:
+                    gates = torch.addmm(
+                        biases[depth], from_both[depth], hidden[depth - 1 : depth + 1].flatten(0, 1)
+                    )
+                else:
+                    shared = torch.addmm(biases[0].T, parts.shared, from_input.T)
+                    gates = Parts(shared, from_input @ parts.weights, parts.sampled).columns()
+                    gates.addmm_(from_own, hidden[0])
+                admit, keep, candidate, emit = gates.sigmoid_().chunk(4)
+                cell.mul_(keep).addcmul_(admit, candidate.sub_(0.5), value=4)
+                torch.sigmoid(cell, out=hidden[depth]).sub_(0.5).mul_(emit)
+            outputs = torch.addmm(self.output.bias[:, None], self.output.weight, hidden[-1], alpha=2)
+            return outputs.T.unflatten(0, (-1, samples))
+
+        return step
 
 
 class DeepAR(Neural):

@@ -18,6 +18,26 @@ class Sizes(NamedTuple):
     horizon: int
 
 
+class Parts(NamedTuple):
+    """One step's inputs while decoding, before they are summed. Paths are series × samples."""
+
+    shared: Tensor  # [series, width]
+    weights: Tensor  # [width, features]
+    sampled: Tensor  # [features, paths]
+
+    def columns(self) -> Tensor:
+        """The inputs [width, paths]."""
+        samples = self.sampled.shape[1] // len(self.shared)
+        repeated = self.shared.T[..., None].repeat(1, 1, samples)
+        return repeated.flatten(1).addmm_(self.weights, self.sampled)
+
+    def rows(self) -> Tensor:
+        """The inputs [series, samples, width]."""
+        return (
+            (self.sampled.T @ self.weights.T).unflatten(0, (len(self.shared), -1)).add_(self.shared[:, None])
+        )
+
+
 class StepNetwork(nn.Module):
     """Forecasts one step ahead, and is fed its own samples.
 
@@ -43,6 +63,11 @@ class StepNetwork(nn.Module):
             return self(seen)[:, -1].unflatten(0, (-1, samples))
 
         return step
+
+    def decoder_of_parts(self, context: Tensor, samples: int) -> Callable[[Parts], Tensor]:
+        """As `decoder`, for a network that gains from summing the inputs in its own way."""
+        step = self.decoder(context, samples)
+        return lambda parts: step(parts.rows())
 
 
 class HorizonNetwork(nn.Module):

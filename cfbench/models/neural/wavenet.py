@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import cast
 
@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 from cfbench.errors import require_count
 from cfbench.models.neural.forecaster import Neural
-from cfbench.models.neural.network import Sizes, Step, StepNetwork
+from cfbench.models.neural.network import Parts, Sizes, StepNetwork
 
 
 def _applied(linear: nn.Linear, columns: Tensor) -> Tensor:
@@ -77,13 +77,13 @@ class WaveNetNetwork(StepNetwork):
     def _hidden(self, skips: list[Tensor]) -> Tensor:
         return _applied(self.hidden, _applied(self.skip, torch.cat(skips)).relu_()).relu_().T
 
-    def decoder(self, context: Tensor, samples: int) -> Step:
+    def decoder_of_parts(self, context: Tensor, samples: int) -> Callable[[Parts], Tensor]:
         series = len(context)
         # Each layer's last `dilation` inputs, oldest first. Those of the context are not yet per sample.
         queues = [deque(latest.split(series, 1)) for latest in self._convolve(context, 1)[0]]
 
-        def step(inputs: Tensor) -> Tensor:
-            now = inputs.flatten(0, 1).T.contiguous()
+        def step(parts: Parts) -> Tensor:
+            now = parts.columns()
             skips = [now]
             for layer, queue in zip(self.layers, queues, strict=True):
                 queue.append(now)
