@@ -32,7 +32,7 @@ EQUAL_SIZES = {
     "DeepAR": cfbench.DeepAR(width=40, layers=2, dropout=0.1, context=48),
     "WaveNet": cfbench.WaveNet(width=24, skip_width=32, layers=7, bins=1024, context=128),
 }
-TIMED_STEPS, TIMED_SERIES, ROUNDS = 30, 96, 3
+WARM_STEPS, TIMED_STEPS, TIMED_SERIES, ROUNDS = 8, 48, 96, 3
 GLUONTS_STEPS, SEEDS = 5000, 3
 BASELINES = {"deepar": "gluonts_deepar", "wavenet": "gluonts_wavenet", "transformer": None, "anchored": None}
 PROTOCOL = [
@@ -43,8 +43,8 @@ PROTOCOL = [
 
 
 def part_times(model: Forecaster, replicas: int, dataset: Dataset) -> np.ndarray:
-    """Seconds for one replica's training step (the median), and for its 100 paths of every series."""
-    plan, stamps = Plan(dataset.horizon, replicas, training=cfbench.Training(TIMED_STEPS)), []
+    """Seconds for one replica's training step, and for its 100 paths of every series."""
+    plan, stamps = Plan(dataset.horizon, replicas, training=cfbench.Training(WARM_STEPS + TIMED_STEPS)), []
     query = dataset.query(0).select(slice(TIMED_SERIES))
     uniforms = Uniforms.keyed(0, 0, query.history.ids, 100)
     with (
@@ -53,7 +53,7 @@ def part_times(model: Forecaster, replicas: int, dataset: Dataset) -> np.ndarray
     ):
         replica = model.fit(dataset.train, plan)[0]
         sampling = seconds(lambda: replica.forecast(query, uniforms)) * dataset.panel.series / TIMED_SERIES
-    return np.array([np.median(np.diff(stamps)) / replicas, sampling])
+    return np.array([np.diff(stamps[WARM_STEPS:]).mean() / replicas, sampling])
 
 
 def parts() -> None:

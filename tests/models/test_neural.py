@@ -49,7 +49,8 @@ def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target)
         values = windows.centre[:, None] + windows.deviation[:, None] * path
         longer = panel_of(torch.cat([panel.values, values], 1), panel.clock)
         whole = Resident(Query(longer, 0), model.design, horizon, CPU).windows(rows, origins)
-        again = model.head.draw(model(whole)[:, -horizon:], uniforms[..., 2].permute(1, 2, 0))[0]
+        outputs = model.network(model.inputs(model.inputs.features(whole)))
+        again = model.head.draw(outputs[:, -horizon:], uniforms[..., 2].permute(1, 2, 0))[0]
     expected = whole.change if target == "change" else whole.level
     torch.testing.assert_close(again, expected[:, -horizon:], atol=2e-3, rtol=1e-3)
 

@@ -37,9 +37,10 @@ class Batches:
         self.choices = (stop - design.span // 2 - self.earliest).clamp(min=1)
         self.weights = (train.observed[:, start:stop].sum(1) * (resident.deviation.cpu() > 0)).double()
 
-    def draw(self, count: int, generator: torch.Generator) -> tuple[Windows, Tensor]:
-        """Windows, and which of their steps count [batch, time]."""
-        series_draw, origin_draw = torch.rand(2, count, generator=generator, dtype=torch.float64)
+    def draw(self, count: int, *generators: torch.Generator) -> tuple[Windows, Tensor]:
+        """`count` windows from each generator, and which of their steps count [batch, time]."""
+        draws = [torch.rand(2, count, generator=generator, dtype=torch.float64) for generator in generators]
+        series_draw, origin_draw = torch.cat(draws, 1)
         rows = categorical(self.weights, series_draw)
         origins = self.earliest[rows] + (origin_draw * self.choices[rows]).long()
         columns = origins[:, None] + torch.arange(self.resident.length) - self.resident.design.history

@@ -35,11 +35,11 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Ten
         kept = draw.clamp(floor, ceiling)
         return kept, (expected + (kept - draw)).mean(-1)
 
+    shared = model.known_inputs(windows)  # [series, context + horizon, width]
     if model.direct:
-        outputs = model(windows).transpose(0, 1)[:horizon, :, None].expand(-1, -1, samples, -1)
+        outputs = model.network(shared).transpose(0, 1)[:horizon, :, None].expand(-1, -1, samples, -1)
         return as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon])
 
-    shared = model.inputs(model.without_future(windows))  # [series, context + horizon, width]
     step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : design.context], samples)
     weights = model.inputs.target_weights().contiguous()
     lags = torch.tensor(design.lags, device=uniforms.device)

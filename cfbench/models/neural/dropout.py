@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -32,5 +33,9 @@ class Dropout(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if not (self.training and self.share):
             return inputs
-        kept = _generator.get().integers(2**16, size=inputs.shape, dtype=np.uint16) >= self.share * 2**16
-        return inputs * torch.from_numpy(kept).to(inputs).div_(1 - self.share)
+        # Each raw 64-bit word serves as four draws.
+        draws = _generator.get().bit_generator.random_raw(-(-inputs.numel() // 4)).view(np.uint16)
+        factors = (draws[: inputs.numel()] >= math.ceil(self.share * 2**16)) * np.float32(
+            1 / (1 - self.share)
+        )
+        return inputs * torch.from_numpy(factors).view(inputs.shape).to(inputs)

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from cfbench.models.neural.design import Design
 from cfbench.models.neural.windows import Windows
 
 SCALE_FEATURES = 3
 TARGET_CHANNELS = 2  # level and change: the only inputs that differ between sample paths
+
+
+class Features(NamedTuple):
+    """What the layer reads of some windows. No weight has touched it."""
+
+    channels: Tensor  # [channels, batch, time]
+    fixed: Tensor  # [batch, features]
 
 
 class Inputs(nn.Module):
@@ -30,13 +40,16 @@ class Inputs(nn.Module):
         self.moving = nn.Linear(len(self.lag), width)
         self.fixed = nn.Linear(SCALE_FEATURES + design.coding.width("static"), width, bias=False)
 
-    def forward(self, windows: Windows) -> Tensor:
+    def features(self, windows: Windows) -> Features:
+        return Features(self._channels(windows), self._fixed_features(windows))
+
+    def forward(self, features: Features) -> Tensor:
         """[batch, context + steps ahead, width]; each position sees the target before its own step."""
         start = self.design.history - self.design.context
-        steps = windows.level.shape[1] - start
-        lagged = self._channels(windows).unfold(2, steps, 1)[self.channel, :, start - self.lag]
-        moving = self.moving(lagged.flatten(1).T).unflatten(0, (-1, steps))
-        return moving + self.fixed(self._fixed_features(windows))[:, None]
+        steps = features.channels.shape[2] - start
+        lagged = features.channels.unfold(2, steps, 1)[self.channel, :, start - self.lag]
+        fixed = linear(features.fixed, self.fixed.weight, self.moving.bias)
+        return linear(lagged.flatten(1).T, self.moving.weight).unflatten(0, (-1, steps)) + fixed[:, None]
 
     def target_weights(self) -> Tensor:
         """[lags, TARGET_CHANNELS, width]: what a step's level and change add to later steps' inputs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +10,16 @@ from torch import Tensor, nn
 from cfbench.errors import ModelError
 from cfbench.models.neural.design import Design
 from cfbench.models.neural.heads import Head
-from cfbench.models.neural.inputs import Inputs
+from cfbench.models.neural.inputs import Features, Inputs
 from cfbench.models.neural.network import HorizonNetwork, StepNetwork
 from cfbench.models.neural.windows import Windows
 from cfbench.randomness import stream
+
+
+class Examples(NamedTuple):
+    features: Features
+    target: Tensor  # [batch, steps]
+    weight: Tensor  # [batch, steps], which sums to 1
 
 
 class Model(nn.Module):
@@ -22,9 +28,9 @@ class Model(nn.Module):
         self.design, self.inputs, self.network, self.head = design, Inputs(design, width), network, head
         self.direct = isinstance(network, HorizonNetwork)
 
-    def forward(self, windows: Windows) -> Tensor:
-        """Outputs [batch, steps, outputs] for the windows' last steps."""
-        return self.network(self.inputs(self.without_future(windows) if self.direct else windows))
+    def known_inputs(self, windows: Windows) -> Tensor:
+        """[batch, context + steps ahead, width], from what is known when the forecast starts."""
+        return self.inputs(self.inputs.features(self._without_future(windows)))
 
     @torch.no_grad()
     def require_sound_network(self) -> None:
@@ -47,19 +53,23 @@ class Model(nn.Module):
             raise ModelError(f"{name}'s outputs depend on later inputs. Make it causal, or a HorizonNetwork.")
         self.network.train()
 
-    def loss(self, windows: Windows, counted: Tensor) -> Tensor:
-        """Mean negative log-likelihood over the observed steps that are `counted` [batch, time]."""
+    def examples(self, windows: Windows, counted: Tensor, batches: int = 1) -> list[Examples]:
+        """Equal batches, in which the observed steps that are `counted` [batch, time] are scored."""
         steps = self.design.span if self.direct else self.design.scored_steps
-        outputs = (
-            self(windows)
-            if self.direct
-            else cast(StepNetwork, self.network).last(self.inputs(windows), steps)
-        )
+        channels, fixed = self.inputs.features(self._without_future(windows) if self.direct else windows)
         weight = (windows.observed & counted)[:, -steps:] & (windows.deviation > 0)[:, None]
-        losses = self.head.loss(outputs, self._target(windows)[:, -steps:])
-        return (losses * weight).sum() / weight.sum().clamp(min=1)
+        weight = weight.unflatten(0, (batches, -1))
+        weight = weight / weight.sum((1, 2), keepdim=True).clamp(min=1)
+        features = map(Features, channels.chunk(batches, 1), fixed.chunk(batches))
+        return list(map(Examples, features, self._target(windows)[:, -steps:].chunk(batches), weight))
 
-    def without_future(self, windows: Windows) -> Windows:
+    def loss(self, examples: Examples) -> Tensor:
+        """Mean negative log-likelihood."""
+        inputs, steps = self.inputs(examples.features), examples.target.shape[1]
+        outputs = self.network(inputs) if self.direct else cast(StepNetwork, self.network).last(inputs, steps)
+        return (self.head.loss(outputs, examples.target) * examples.weight).sum()
+
+    def _without_future(self, windows: Windows) -> Windows:
         before = torch.arange(windows.level.shape[1], device=windows.level.device) < self.design.history
         return windows._replace(level=windows.level * before, change=windows.change * before)
 

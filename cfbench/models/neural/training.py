@@ -24,11 +24,12 @@ from cfbench.errors import ModelError
 from cfbench.models.interface import Journal, Plan, State
 from cfbench.models.neural import dropout, global_generator
 from cfbench.models.neural.batches import Batches
-from cfbench.models.neural.model import Model
+from cfbench.models.neural.model import Examples, Model
 from cfbench.randomness import stream
 
 CHECKPOINT_SECONDS = 10.0
 WARM_UP_SHARE = 0.1
+VALUES_AT_ONCE, MOST_STEPS_AT_ONCE = 2_000_000, 8
 VALIDATIONS = 30
 VALIDATION_WINDOWS = 128
 WEIGHT_DECAY = 0.01
@@ -60,15 +61,21 @@ class Replicas(lightning.LightningModule):
         self.automatic_optimization = False
         self.batches, self.schedule, self.plan = batches, schedule, plan
         self.models, self.weights = nn.ModuleList(models), [list(model.parameters()) for model in models]
-        self.validation = validation and validation.draw(VALIDATION_WINDOWS, stream(plan.seed, "validation"))
+        self.validation = (
+            validation
+            and models[0].examples(*validation.draw(VALIDATION_WINDOWS, stream(plan.seed, "validation")))[0]
+        )
         self.best = copy.deepcopy(self.models).requires_grad_(False) if validation else self.models
         self.best_losses: Tensor
         self.losses: Tensor
         self.register_buffer("best_losses", torch.full((len(models),), torch.inf))
         self.register_buffer("losses", torch.zeros(schedule.steps, len(models)))
-        probe = batches.draw(2, stream(plan.seed, "probe"))
+        (probe,) = models[0].examples(*batches.draw(2, stream(plan.seed, "probe")))
+        batch_values = probe.features.channels[:, 0].numel() * plan.training.batch_size
+        self.steps_at_once = min(max(VALUES_AT_ONCE // batch_values, 1), MOST_STEPS_AT_ONCE)
+        self.prepared: list[dict[int, Examples]] = [{} for _ in models]
         with dropout.keyed("probe"):
-            self.takes_turns = global_generator.is_used_by(lambda: copy.deepcopy(models[0]).loss(*probe))
+            self.takes_turns = global_generator.is_used_by(lambda: copy.deepcopy(models[0]).loss(probe))
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(
@@ -95,21 +102,31 @@ class Replicas(lightning.LightningModule):
 
     def _backward(self, replica: int, step: int) -> Tensor:
         key, weights = (self.plan.seed, replica, step), self.weights[replica]
-        batch = self.batches.draw(self.plan.training.batch_size, stream(*key, "batch"))
         for weight in weights:
             weight.grad = None
         turn = global_generator.keyed(*key, "dropout") if self.takes_turns else nullcontext()
         with turn, dropout.keyed(*key, "dropout"):
-            loss = cast(Model, self.models[replica]).loss(*batch)
+            loss = cast(Model, self.models[replica]).loss(self._examples(replica, step))
         loss.backward()
         norm = nn.utils.clip_grad_norm_(weights, self.plan.training.clip_norm, foreach=True)
         return loss.detach().where(norm.isfinite(), torch.nan)
+
+    def _examples(self, replica: int, step: int) -> Examples:
+        """A batch takes many small operations, so those of a few steps are prepared together."""
+        if step not in self.prepared[replica]:
+            first = step - step % self.steps_at_once
+            steps = range(first, first + self.steps_at_once)
+            streams = (stream(self.plan.seed, replica, one, "batch") for one in steps)
+            drawn = self.batches.draw(self.plan.training.batch_size, *streams)
+            examples = cast(Model, self.models[replica]).examples(*drawn, len(steps))
+            self.prepared[replica] = dict(zip(steps, examples, strict=True))
+        return self.prepared[replica][step]
 
     @torch.no_grad()
     def _keep_if_best(self, replica: int) -> None:
         assert self.validation
         model = cast(Model, self.models[replica])
-        loss = model.eval().loss(*self.validation)
+        loss = model.eval().loss(self.validation)
         model.train()
         if loss <= self.best_losses[replica]:
             self.best_losses[replica] = loss
