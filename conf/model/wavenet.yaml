@@ -6,3 +6,4 @@ layers: null # each doubles the dilation; by default as many as the context can 
 bins: 64
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season
+slips: 0.25 # the share of training windows that imitate a holiday, in long hourly or finer data

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 import torch
 from scipy import stats
@@ -9,16 +10,19 @@ from torch.nn.functional import conv1d, cross_entropy, pad, scaled_dot_product_a
 import cfbench
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Query
+from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, ModelError
 from cfbench.models.interface import Plan, Training
 from cfbench.models.neural import dropout
+from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.decoding import sample_levels
+from cfbench.models.neural.design import Design
 from cfbench.models.neural.heads import Bins, StudentT
 from cfbench.models.neural.transformer import Block
 from cfbench.models.neural.wavenet import GatedLayer, WaveNetNetwork
 from cfbench.models.neural.windows import Resident
-from cfbench.randomness import Uniforms
+from cfbench.randomness import Uniforms, stream
 from examples.own_network import MLP
 from tests.support import noise, panel_of
 
@@ -180,3 +184,24 @@ def test_unusable_networks_and_settings_are_named():
         cfbench.Transformer(width=30, heads=4)
     with pytest.raises(InputError, match=r"model\.dropout"):
         cfbench.DeepAR(dropout=1.5)
+
+
+@pytest.mark.parametrize(("weeks", "share"), [(27, 0.25), (8, 0.0)])
+def test_the_week_slips_in_some_training_windows_of_long_data(weeks, share):
+    hours = torch.arange(weeks * 168).double()[None]
+    clock = Clock.of_dates(pd.Timestamp("2024-01-01"), "h")
+    panel = panel_of(hours - 100, clock, covariates={"hour": Covariate("known", hours)})
+    design = Design.choose(panel, 24, None, "level")
+    resident = Resident(Query(panel, 0), design, design.span, CPU)
+    batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
+    windows = batches.draw(1000, stream("slips"))[0]
+    values = windows.level * windows.deviation[:, None]
+    jumps = (values.diff() - 1).round()[:, : design.history]
+    assert set(jumps.unique().tolist()) <= {0, 24, 48, 72, 96, 120, 144}
+    assert float(jumps.any(1).double().mean()) == pytest.approx(share, abs=0.04)
+    assert not jumps[:, -47:].any()
+    # A covariate stays beside its own values.
+    spread = design.coding.columns[0].spread
+    torch.testing.assert_close(
+        windows.known[..., 0].diff().double() * spread, values.diff(), atol=0.01, rtol=0
+    )

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from cfbench.data.panel import Panel
-from cfbench.models.neural.windows import Resident, Windows
+from cfbench.models.neural.windows import Resident, Slips, Windows
 from cfbench.randomness import categorical
 
 MIN_STEPS = 300
 EPOCHS = 30  # passes over the data that a network this small takes without memorising it
 VALIDATION_SHARE = 0.15
+SLIPS, SLIPS_FROM_WEEKS = 0.25, 26  # on a few weeks of data they gain nothing
 
 
 def default_steps(train: Panel, per_step: int, most: int) -> int:
@@ -26,11 +29,18 @@ def validation_steps(train: Panel, values_seen: int) -> int:
 
 
 class Batches:
-    """Windows whose loss counts only the columns from `start` to `stop`."""
+    """Windows whose loss counts only the columns from `start` to `stop`.
 
-    def __init__(self, resident: Resident, train: Panel, start: int, stop: int) -> None:
+    Over a holiday the same day of earlier weeks misleads. A long history holds too few such days to teach
+    that, so in the share `slips` of its windows the week slips by some days.
+    """
+
+    def __init__(self, resident: Resident, train: Panel, start: int, stop: int, slips: float = 0.0) -> None:
         design = resident.design
         self.resident, self.start, self.stop = resident, start, stop
+        week = 7 * design.season
+        weekly = design.season >= 24 and week in design.lags
+        self.slips = slips if weekly and train.typical_length() >= SLIPS_FROM_WEEKS * week else 0.0
         first = train.first_observed()
         # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
         self.earliest = (first + ((stop - first) // 3).clamp(1, design.scaling_steps)).clamp(start, stop - 1)
@@ -46,4 +56,13 @@ class Batches:
         columns = origins[:, None] + torch.arange(self.resident.length) - self.resident.design.history
         device = self.resident.values.device
         counted = (columns >= self.start) & (columns < self.stop)
-        return self.resident.windows(rows.to(device), origins.to(device)), counted.to(device)
+        slips = self._slips(count, generators) if self.slips else None
+        return self.resident.windows(rows.to(device), origins.to(device), slips), counted.to(device)
+
+    def _slips(self, count: int, generators: Sequence[torch.Generator]) -> Slips:
+        """By 1 to 6 days, beyond the last 2 to 5."""
+        chosen, by, beyond = torch.cat(
+            [torch.rand(3, count, generator=generator) for generator in generators], 1
+        )
+        days = torch.stack([(1 + 6 * by) * (chosen < self.slips), 2 + 4 * beyond]).long()
+        return Slips(*(days * self.resident.design.season).to(self.resident.values.device))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cfbench.errors import require_count, require_share
+from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
@@ -77,7 +78,10 @@ class DeepAR(Neural):
         dropout: float = 0.0,
         context: int | None = None,
         target: str = "auto",
+        slips: float = SLIPS,
     ) -> None:
         require_count("model.layers", layers, most=16)
         require_share("model.dropout", dropout)
-        super().__init__(partial(DeepARNetwork, layers=layers, dropout=dropout), width, None, context, target)
+        super().__init__(
+            partial(DeepARNetwork, layers=layers, dropout=dropout), width, None, context, target, slips
+        )

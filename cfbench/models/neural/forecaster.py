@@ -11,11 +11,11 @@ from torch import nn
 from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.errors import InputError, require_choice, require_count
+from cfbench.errors import InputError, require_choice, require_count, require_share
 from cfbench.models import logarithms, summaries
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
 from cfbench.models.neural import global_generator
-from cfbench.models.neural.batches import Batches, default_steps, validation_steps
+from cfbench.models.neural.batches import SLIPS, Batches, default_steps, validation_steps
 from cfbench.models.neural.decoding import sample_levels
 from cfbench.models.neural.design import Design
 from cfbench.models.neural.heads import Bins, StudentT
@@ -33,7 +33,8 @@ class Neural(Forecaster):
     """Trains and samples the `StepNetwork` or `HorizonNetwork` that `network(sizes)` builds.
 
     The distribution is a Student-t, or categorical over `bins` bins. `target` is `level`, `change` (over one
-    season) or `auto`. A `context` of None is chosen from the data.
+    season) or `auto`. A `context` of None is chosen from the data. `slips` is the share of training windows
+    that imitate a holiday, in long histories of hourly or finer data.
     """
 
     most_steps = 1500
@@ -46,14 +47,17 @@ class Neural(Forecaster):
         bins: int | None = None,
         context: int | None = None,
         target: str = "auto",
+        slips: float = SLIPS,
     ) -> None:
         require_count("model.width", width, most=4096)
         require_choice("model.target", target, ("auto", "level", "change"))
+        require_share("model.slips", slips)
         if bins is not None:
             require_count("model.bins", bins, least=8, most=4096)
         if context is not None:
             require_count("model.context", context, most=10_000)
         self.network, self.width, self.bins, self.context, self.target = network, width, bins, context, target
+        self.slips = slips
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         design, device = Design.choose(train, plan.horizon, self.context, self.target), plan.training.device
@@ -70,7 +74,7 @@ class Neural(Forecaster):
         validation = Batches(resident, train, split, train.length) if split < train.length else None
         models = training.train(
             [model.to(device) for model in models],
-            Batches(resident, train, 0, split),
+            Batches(resident, train, 0, split, self.slips),
             validation,
             schedule,
             plan,

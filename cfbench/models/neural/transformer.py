@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from cfbench.errors import InputError, require_count, require_share
+from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
@@ -101,6 +102,7 @@ class Transformer(Neural):
         dropout: float = 0.0,
         context: int | None = None,
         target: str = "auto",
+        slips: float = SLIPS,
     ) -> None:
         for name, count in (("width", width), ("layers", layers), ("heads", heads), ("reach", reach)):
             require_count(f"model.{name}", count, most=4096)
@@ -108,4 +110,4 @@ class Transformer(Neural):
         if width % heads:
             raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
         network = partial(TransformerNetwork, layers=layers, heads=heads, reach=reach, dropout=dropout)
-        super().__init__(network, width, None, context, target)
+        super().__init__(network, width, None, context, target, slips)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from cfbench.errors import require_count
+from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
 
@@ -103,11 +104,12 @@ class WaveNet(Neural):
         bins: int = 64,
         context: int | None = None,
         target: str = "auto",
+        slips: float = SLIPS,
     ) -> None:
         require_count("model.skip_width", skip_width, most=4096)
         require_count("model.bins", bins, least=8)
         if layers is not None:
             require_count("model.layers", layers, most=12)
         super().__init__(
-            partial(WaveNetNetwork, skip_width=skip_width, layers=layers), width, bins, context, target
+            partial(WaveNetNetwork, skip_width=skip_width, layers=layers), width, bins, context, target, slips
         )

@@ -33,6 +33,13 @@ class Windows(NamedTuple):
     static: Tensor  # [batch, features]
 
 
+class Slips(NamedTuple):
+    """Windows whose calendar and distant past come from an earlier day, so that they mislead; each [batch]."""
+
+    by: Tensor  # steps
+    beyond: Tensor  # steps before the origin, from which the past is distant
+
+
 class Resident:
     """A query's series, padded so that a window can start at any of their columns."""
 
@@ -57,12 +64,18 @@ class Resident:
         calendar, first_row = _calendar(query, design, ahead)
         self.calendar, self.calendar_row = calendar.to(device), first_row.to(device)
 
-    def windows(self, rows: Tensor, origins: Tensor) -> Windows:
+    def windows(self, rows: Tensor, origins: Tensor, slips: Slips | None = None) -> Windows:
         """The windows of series `rows` whose forecasts start at columns `origins`; both [batch]."""
         design = self.design
+        earlier = origins if slips is None else (origins - slips.by).clamp(min=0)
 
         def gathered(tensor: Tensor) -> Tensor:
-            return tensor.unfold(1, self.length, 1)[rows, origins].movedim(-1, 1)
+            every = tensor.unfold(1, self.length, 1)  # [series, origins, ..., time]
+            if slips is None:
+                return every[rows, origins].movedim(-1, 1)
+            far = torch.arange(self.length, device=rows.device) < design.history - slips.beyond[:, None]
+            far = far.view(len(rows), *[1] * (tensor.dim() - 2), -1)
+            return every[rows, earlier].where(far, every[rows, origins]).movedim(-1, 1)
 
         values, observed = gathered(self.values), gathered(self.observed)
         recent = slice(design.history - design.scaling_steps, design.history)
@@ -90,7 +103,7 @@ class Resident:
             change_unit=unit,
             known=gathered(self.known),
             past=gathered(self.past),
-            calendar=self.calendar.unfold(0, self.length, 1)[self.calendar_row[rows] + origins].mT,
+            calendar=self.calendar.unfold(0, self.length, 1)[self.calendar_row[rows] + earlier].mT,
             static=self.static[rows],
         )
 
