@@ -7,43 +7,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from cfbench.auditing.evidence import OBSERVATIONAL
 from cfbench.auditing.findings import HEADLINE
 from cfbench.report import style
 from cfbench.report.comparison import Comparison, select
-from cfbench.report.exports import one_line
+from cfbench.report.drawing import WIDTH, colours_of, short, ticks
 from cfbench.report.summary import SHOWN, number
 
-WIDTH = 9.6  # inches, which the page shows at about the size of its own text
 ERROR_BAR, ERROR_COLOUR = "RMSE, observational", "#BBBBBB"
 STEPWISE = (HEADLINE, "response", "width80")
 BY_DOSE = ("response", HEADLINE, "causal_rmse")
 MOST_LOSS_POINTS = 300
-
-
-def short(text: str, most: int = 48) -> str:
-    """A user's name, cut to a length that leaves room for the plot."""
-    text = one_line(text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
-
-
-def ticks(most: int, integer: bool = False) -> MaxNLocator:
-    return MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], integer=integer)
-
-
-def colours_of(names: Sequence[str]) -> dict[str, str]:
-    if len(names) <= len(style.COLOURS):
-        return dict(zip(names, style.COLOURS, strict=False))
-    return dict(
-        zip(names, map(to_hex, colormaps[style.SEQUENTIAL](np.linspace(0, 0.95, len(names)))), strict=True)
-    )
 
 
 def _legend(figure: Figure, colours: dict[str, str]) -> None:

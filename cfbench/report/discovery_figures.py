@@ -10,13 +10,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
 from cfbench.report import style
+from cfbench.report.drawing import date_axis, joint_legend
 from cfbench.report.exports import one_line
 
 MOST_PANELS = 12
@@ -134,7 +134,7 @@ def responses(table: pd.DataFrame, edges: pd.DataFrame) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.set(xlabel="steps later", xlim=(-0.6, last + 0.6))
         _title(axes, f"{cause} → {effect}")
-    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+    joint_legend(figure, columns=3)
     return figure
 
 
@@ -150,8 +150,8 @@ def _band_over_time(axes: Axes, rows: pd.DataFrame, colour: str) -> None:
     rows = rows.iloc[:: -(-len(rows) // _MOST_POINTS)]
     times = rows["ds"]
     if pd.api.types.is_datetime64_any_dtype(times):
-        times, locator = times.dt.tz_localize(None), AutoDateLocator(minticks=2, maxticks=6)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        times = times.dt.tz_localize(None)
+        date_axis(axes, 6)
     axes.fill_between(times, rows["low"], rows["high"], color=colour, alpha=0.2, linewidth=0)
     axes.plot(times, rows["mean"], color=colour, linewidth=1)
 

@@ -13,8 +13,8 @@ from matplotlib.ticker import PercentFormatter
 from cfbench.auditing.doses import curves
 from cfbench.auditing.effect_findings import percent
 from cfbench.report import style
-from cfbench.report.audit_figures import WIDTH, colours_of, short, ticks
 from cfbench.report.comparison import Comparison, select
+from cfbench.report.drawing import WIDTH, colours_of, joint_legend, short, ticks
 from cfbench.report.exports import Table
 from cfbench.report.page import Picture, Section
 from cfbench.report.summary import number
@@ -90,10 +90,7 @@ def effects(part: Comparison) -> Figure:
         right.set_title(f"{short(largest)}: effect on the average series", loc="left")
         right.set_xlabel("steps ahead")
         right.xaxis.set_major_locator(ticks(8, integer=True))
-    entries = {
-        text: mark for ax in axes.flat for mark, text in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=5)
+    joint_legend(figure, columns=5)
     return figure
 
 

@@ -15,8 +15,8 @@ from cfbench.auditing.findings import HEADLINE
 from cfbench.auditing.results import Results
 from cfbench.data.dataset import Dataset
 from cfbench.report import style
-from cfbench.report.audit_figures import WIDTH, short, ticks
 from cfbench.report.comparison import select
+from cfbench.report.drawing import WIDTH, joint_legend, short, ticks
 from cfbench.report.exports import Table
 from cfbench.report.summary import SHOWN, number
 
@@ -93,12 +93,7 @@ def _before_and_after(ranking: Ranking, ids: Sequence[str]) -> Figure:
     for ax in axes[-1]:
         ax.set_xlabel("steps ahead")
     axes[0, 0].xaxis.set_major_locator(ticks(7, integer=True))
-    entries = {
-        label: handle
-        for ax in axes.flat
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=6)
+    joint_legend(figure, columns=6)
     return figure
 
 

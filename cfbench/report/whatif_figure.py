@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from cfbench.auditing.answer import Answer
 from cfbench.report import style
-from cfbench.report.audit_figures import WIDTH, short, ticks
+from cfbench.report.drawing import WIDTH, date_axis, joint_legend, short, ticks
 from cfbench.report.whatif_text import all_series, featured
 
 SERIES_BESIDE_THE_SUM = 3
@@ -34,10 +33,7 @@ def whatif(answer: Answer) -> Figure:
     if has_doses:
         _draw_doses(axes[-1, 0], answer.by_dose)
         axes[-1, 1].remove()
-    entries = {
-        text: mark for ax in figure.axes for mark, text in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=len(entries))
+    joint_legend(figure, columns=6)
     return figure
 
 
@@ -66,8 +62,7 @@ def _draw(pair: np.ndarray, name: str, ahead: pd.DataFrame, history: pd.DataFram
     for ax in pair:
         ax.yaxis.set_major_locator(ticks(5))
         if times.dtype.kind == "M":
-            locator = AutoDateLocator(minticks=2, maxticks=7)
-            ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+            date_axis(ax, 7)
         else:
             ax.xaxis.set_major_locator(ticks(8, integer=True))
 

@@ -14,7 +14,7 @@ from cfbench.data.panel import Panel
 from cfbench.errors import require_count
 from cfbench.models import logarithms, summaries
 from cfbench.models.anchored import pilot
-from cfbench.models.anchored.forms import Series, forms_for
+from cfbench.models.anchored.forms import Form, Rows, Series, forms_for
 from cfbench.models.anchored.members import Member, Own, Shared, variances_of
 from cfbench.models.anchored.paths import sample_paths
 from cfbench.models.anchored.scalings import common_scaling
@@ -67,10 +67,8 @@ class Anchored(Forecaster):
                 return Shared.fit(pilots[key[1] % len(pilots)], self.units, view.season, generator)
 
             shared = pool.run(shared_by, product(range(plan.replicas), range(self.members)))
-            own = [
-                _fit_replica(train, plan, view, replica, shared[replica * self.members :][: self.members])
-                for replica in range(plan.replicas)
-            ]
+            replicas = [shared[replica * self.members :][: self.members] for replica in range(plan.replicas)]
+            own = _fit_replicas(train, plan, view, replicas)
         common = {
             "scaling": tuple(view.scaling),
             "levers": view.levers.state(),
@@ -100,27 +98,44 @@ class Anchored(Forecaster):
         return view, pool.run(lambda form: pilot.run(series, form, *settings), forms)
 
 
-def _fit_replica(train: Panel, plan: Plan, view: View, replica: int, members: list[Shared]) -> State:
-    """Every series' own part of each member."""
-    # As in the VAR, all series get the same weights for their covariates' effects: the members' mean.
-    draws = block_weights([len(members)], train.length, view.season, stream(plan.seed, replica, "effects"))
-    weights = draws.mean(0, keepdim=True)
-    pilots = {member.pilot.form: member.pilot for member in members}
+def _fit_replicas(train: Panel, plan: Plan, view: View, replicas: list[list[Shared]]) -> list[State]:
+    """Every series' own part of each replica's members."""
+    pilots = {member.pilot.form: member.pilot for member in replicas[0]}
 
-    def fit(among: slice) -> tuple[Tensor, list[Own]]:
+    def prepared(among: slice, replica: int) -> tuple[Tensor, dict[Form, tuple[Rows, Tensor]]]:
+        """The covariates' effects, and for each form the rows without them and their noise variances."""
+        # As in the VAR, all series get the same weights for those effects: the members' mean.
+        generator = stream(plan.seed, replica, "effects")
+        weights = block_weights([len(replicas[0])], train.length, view.season, generator).mean(
+            0, keepdim=True
+        )
         series, effects, _ = view.series(Query(train, 0), torch.arange(train.series)[among], None, weights)
         rows = {form: series.rows(form) for form in pilots}
-        variances = {form: variances_of(rows[form], pilots[form]) for form in pilots}
-        parts = []
-        for index, member in enumerate(members):
-            form, generator = member.pilot.form, stream(plan.seed, replica, index, among.start)
-            parts.append(member.own(rows[form], variances[form], view.season, plan.horizon, generator))
-        return effects, parts
+        return effects, {form: (rows[form], variances_of(rows[form], pilots[form])) for form in pilots}
 
-    chunks = pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS))
-    effects, parts = zip(*pool.run(fit, chunks), strict=True)
-    states = [shared.member(own).state() for shared, *own in zip(members, *parts, strict=True)]
-    return {"effects": torch.cat(effects), "members": states}
+    def fit(among: slice) -> list[tuple[Tensor, list[Own]]]:
+        (effects, forms), fits = prepared(among, 0), []
+        for replica, members in enumerate(replicas):
+            if replica and effects.numel():
+                effects, forms = prepared(among, replica)
+            parts = [
+                member.own(
+                    *forms[member.pilot.form],
+                    view.season,
+                    plan.horizon,
+                    stream(plan.seed, replica, index, among.start),
+                )
+                for index, member in enumerate(members)
+            ]
+            fits.append((effects, parts))
+        return fits
+
+    chunks, states = pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS)), []
+    for members, *fits in zip(replicas, *pool.run(fit, chunks), strict=True):
+        effects, parts = zip(*fits, strict=True)
+        own = [shared.member(own).state() for shared, *own in zip(members, *parts, strict=True)]
+        states.append({"effects": torch.cat(effects), "members": own})
+    return states
 
 
 def _notes(train: Panel, pilots: list[pilot.Pilot]) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ class Windows(NamedTuple):
 
 
 class Slips(NamedTuple):
-    """Windows whose calendar and distant past come from an earlier day, so that they mislead; each [batch]."""
+    """For windows whose calendar and distant past come from an earlier day, and mislead; each [batch]."""
 
     by: Tensor  # steps
     beyond: Tensor  # steps before the origin, from which the past is distant
