@@ -1,16 +1,16 @@
 """cfbench beside GluonTS's torch models, both with all cores: time, peak memory and accuracy.
 
-    python -m benchmarks.against_gluonts [parts] [DATASET ...] [--seeds N] [--gluonts-seeds N]
+    python -m benchmarks.against_gluonts [parts] [DATASET ...] [--seeds SEED ...] [--summed] [--out DIR]
 
 `parts` times a training step and a sampling pass at GluonTS's network sizes. The others run the whole
 protocol at each side's defaults, in a fresh process for each seed. That takes GluonTS hours; with
-`--gluonts-seeds 0` its time is summed from its parts instead, timed just before and after
-cfbench's run, without its start-up.
+`--summed` its time is summed from its parts instead, without its start-up. `--out` keeps the runs.
 """
 
 from __future__ import annotations
 
 import argparse
+import sys
 import tempfile
 import time
 from contextlib import nullcontext
@@ -33,7 +33,7 @@ EQUAL_SIZES = {
     "WaveNet": cfbench.WaveNet(width=24, skip_width=32, layers=7, bins=1024, context=128),
 }
 WARM_STEPS, TIMED_STEPS, TIMED_SERIES, ROUNDS = 8, 48, 96, 3
-GLUONTS_STEPS, SEEDS = 5000, 3
+GLUONTS_STEPS = 5000
 BASELINES = {"deepar": "gluonts_deepar", "wavenet": "gluonts_wavenet", "transformer": None, "anchored": None}
 PROTOCOL = [
     "intervention=[across_ts,within_ts]",
@@ -72,50 +72,49 @@ def parts() -> None:
     show(rows)
 
 
-def measured(model: str, dataset: str, seeds: int, folder: Path) -> dict[str, object]:
-    """Means over the seeds."""
-    rows = []
-    for seed in range(seeds):
-        out = folder / f"{model}-{dataset}-{seed}"
-        settings = [f"model={model}", *datasets.overrides(dataset), *PROTOCOL, f"seed={seed}", f"out={out}"]
-        cost = python_cost(["-m", "cfbench", "train", *settings])
-        scores = pd.read_csv(out / "results.csv").query("condition == 'observational'").set_index("metric")
-        rows.append({**cost._asdict(), **scores["value"][["wql", "mase", "coverage80"]]})
-    return {"dataset": dataset, "model": model, "seeds": seeds, **pd.DataFrame(rows).mean()}
+def measured(model: str, dataset: str, seed: int, folder: Path) -> dict[str, object]:
+    out = folder / f"{model}-{dataset}-{seed}"
+    if out.exists():
+        raise SystemExit(f"{out} exists, and a finished run would take no time. Choose another --out.")
+    settings = [f"model={model}", *datasets.overrides(dataset), *PROTOCOL, f"seed={seed}", f"out={out}"]
+    cost = python_cost(["-m", "cfbench", "train", *settings])
+    scores = pd.read_csv(out / "results.csv").query("condition == 'observational'").set_index("metric")
+    return {**cost._asdict(), **scores["value"][["wql", "mase", "coverage80"]]}
 
 
-def summed(baseline: str, name: str) -> float:
+def summed(baseline: str, name: str) -> dict[str, object]:
     """Seconds for two trainings and six passes over every window."""
     dataset = datasets.load(name)
     times = part_times(datasets.built("model", f"model={baseline}"), 1, dataset)
-    return float(times @ [2 * GLUONTS_STEPS, 6 * dataset.windows])
+    return {"seconds": float(times @ [2 * GLUONTS_STEPS, 6 * dataset.windows])}
 
 
-def protocol(dataset: str, seeds: int, gluonts_seeds: int, folder: Path) -> None:
+def protocol(dataset: str, seeds: list[int], from_parts: bool, folder: Path) -> None:
+    """Means over the seeds. A shared machine's speed drifts, so the sides take turns."""
     rows = []
-    for model, baseline in BASELINES.items():
-        before = summed(baseline, dataset) if baseline and not gluonts_seeds else None
-        rows.append(ours := measured(model, dataset, seeds, folder))
-        if baseline:
-            if before:
-                theirs = {
-                    "dataset": dataset,
-                    "model": baseline,
-                    "seconds": (before + summed(baseline, dataset)) / 2,
-                }
-            else:
-                theirs = measured(baseline, dataset, gluonts_seeds, folder)
-            ours["times_faster"] = theirs["seconds"] / ours["seconds"]
-            rows.append(theirs)
-    show(rows)
+    for seed in seeds:
+        for model, baseline in BASELINES.items():
+            rows.append({"model": model, **measured(model, dataset, seed, folder)})
+            if baseline:
+                theirs = (
+                    summed(baseline, dataset) if from_parts else measured(baseline, dataset, seed, folder)
+                )
+                rows.append({"model": baseline, **theirs})
+        print(f"Seed {seed} is done:", *(f"{row['seconds']:.0f} s" for row in rows), file=sys.stderr)
+    means = pd.DataFrame(rows).groupby("model", sort=False).mean()
+    means["times_faster"] = pd.Series(BASELINES).map(means["seconds"]) / means["seconds"]
+    show(means.reset_index().assign(dataset=dataset, seeds=len(seeds)).to_dict("records"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["parts", "m4_hourly", "electricity_subset"])
-    parser.add_argument("--seeds", type=int, default=SEEDS)
-    parser.add_argument("--gluonts-seeds", type=int, default=SEEDS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--summed", action="store_true")
+    parser.add_argument("--out", type=Path)
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in flags.parts:
-            parts() if part == "parts" else protocol(part, flags.seeds, flags.gluonts_seeds, Path(scratch))
+            parts() if part == "parts" else protocol(
+                part, flags.seeds, flags.summed, flags.out or Path(scratch)
+            )
