@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xlwt
 
 from cfbench.data.readers import Layout, read_panel
 from cfbench.data.readers.file import FileSource
@@ -250,3 +251,22 @@ def test_a_missing_file_and_a_folder(tmp_path):
 def test_public_files_read_as_they_are(data_dir, name, shape, step, season):
     panel, _ = read_panel(data_dir / name)
     assert (panel.values.shape, panel.clock.step, panel.clock.season) == (shape, step, season)
+
+
+def _save_as_xls(frame, path):
+    book, as_date = xlwt.Workbook(), xlwt.easyxf(num_format_str="DD.MM.YYYY")
+    sheet = book.add_sheet("data")
+    for row, cells in enumerate([frame.columns, *frame.itertuples(index=False)]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell, *[as_date] * isinstance(cell, pd.Timestamp))
+    book.save(path)
+
+
+@pytest.mark.parametrize("name", ["old.xls", "open.ods"])
+def test_other_workbook_formats_read_like_the_frame_they_hold(tmp_path, name):
+    frame = pd.DataFrame({"date": pd.date_range("2024-01-30", periods=5), "Zürich": [1.5, -2, 3, 0, 1e6]})
+    path = tmp_path / name
+    _save_as_xls(frame, path) if name.endswith("xls") else frame.to_excel(path, index=False, engine="odf")
+    saved, direct = read_panel(path)[0], read_panel(frame)[0]
+    assert (saved.ids, saved.clock) == (direct.ids, direct.clock)
+    assert saved.values.tolist() == [frame["Zürich"].tolist()]
