@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -26,6 +27,11 @@ class System(NamedTuple):
         """Each series on its own lags, with `weights` [series, lags] and unit shocks."""
         ones = weights.new_ones(len(weights), 1, 1)
         return cls(lags, weights[:, None, :, None], ones[:, 0], ones, ones)
+
+    @classmethod
+    def joined(cls, systems: Sequence[System]) -> System:
+        """The groups of systems that share their lags."""
+        return cls(systems[0].lags, *map(torch.cat, list(zip(*systems, strict=True))[1:]))
 
     @property
     def reach(self) -> int:

@@ -129,8 +129,7 @@ class VAR(Forecaster):
 
 def _joined(fits: Sequence[Fit]) -> State:
     systems, effects = zip(*fits, strict=True)
-    fields = (torch.cat(field) for field in list(zip(*systems, strict=True))[1:])
-    return {"system": (systems[0].lags, *fields), "effects": torch.cat(effects)}
+    return {"system": tuple(System.joined(systems)), "effects": torch.cat(effects)}
 
 
 def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from cfbench.models.validation import HEDGES, LEAST_GAIN, first_near_best, last_
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
 from cfbench.models.var.levers import Levers
 from cfbench.models.var.regression import Form, Regression
+from cfbench.theory.linear_system import System
 
 ORDERS = (1, 2, 3, 5, 8)
 PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -28,6 +29,7 @@ POOLED_PENALTIES = (1e-6, 1e-2, 0.3, 3.0, 100.0)
 POOLED_SERIES = 50  # from which one fit to them all makes lags so cheap that more win a tie
 LINGERS = (0, 1, 3)
 SAMPLE_VALUES = 200_000  # series × rows that the candidates are compared on
+ROLLED_VALUES = 500_000
 WORST_SCORE = 20.0  # so that one wild series cannot decide for the panel
 
 
@@ -146,15 +148,20 @@ class Validation:
         covariates = data.covariates_from(
             self.origins, self.steps, choice.form.difference, choice.form.linger
         )
-        errors = []
-        for penalty in self.penalties:
-            system = regression.system(regression.solve(moments, penalty))
-            system = system.hedged(choice.hedge, usable_season(self.panel))
-            paths = system.roll(data.starts(self.origins, system.reach), system.drive(covariates))
-            forecast = paths.permute(0, 2, 3, 1).flatten(2) + explained[..., columns]
-            error = (scaling.undo(forecast, members) - actual).abs()
-            score = masked.mean(error.nan_to_num(torch.inf).where(counted, 0.0), counted) / scale
-            errors.append(
-                masked.mean(score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(), counted.any(-1).flatten())
-            )
-        return torch.stack(errors)
+        season = usable_season(self.panel)
+        systems = [
+            regression.system(regression.solve(moments, one)).hedged(choice.hedge, season)
+            for one in self.penalties
+        ]
+        starts, paths = data.starts(self.origins, systems[0].reach), []
+        # Few series over many steps leave each step with little work, so penalties then share the loop.
+        for some in pool.chunks(len(systems), ROLLED_VALUES // starts.numel()):
+            drive = torch.cat([system.drive(covariates) for system in systems[some]])
+            paths.append(System.joined(systems[some]).roll(starts.repeat(len(systems[some]), 1, 1, 1), drive))
+        forecasts = (
+            torch.cat(paths).permute(0, 2, 3, 1).reshape(len(systems), *actual.shape)
+            + explained[..., columns]
+        )
+        error = (scaling.undo(forecasts, members) - actual).abs()
+        score = masked.mean(error.nan_to_num(torch.inf).where(counted, 0.0), counted) / scale
+        return masked.mean(score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(1), counted.any(-1).flatten())
