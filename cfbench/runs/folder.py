@@ -21,7 +21,7 @@ import yaml
 
 from cfbench.errors import CfbenchError, RunError, some_of
 
-FORMAT_VERSION = 2  # 2 lets an SSM's state hold a hedge, and reads 1 as it is
+FORMAT_VERSION = 2  # adds optional parts to the states of the SSM and the VAR, so 1 is read as it is
 MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
 LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.

@@ -53,7 +53,7 @@ class System(NamedTuple):
 
     def as_unsure_as(self, other: System, steps: int) -> System:
         """With the shocks scaled to give the other's forecast variances, summed over `steps`."""
-        wanted, found = (one.responses(steps).square().sum(-1).cumsum(1).sum(1) for one in (other, self))
+        wanted, found = (one.variance(steps).sum(1) for one in (other, self))
         return self._replace(shocks=self.shocks * (wanted / found).nan_to_num(1.0).sqrt()[..., None])
 
     def drive(self, covariates: Tensor) -> Tensor:
@@ -89,14 +89,18 @@ class System(NamedTuple):
 
         `forced` [groups, steps, members] holds the values set by do(), and NaN elsewhere.
         """
-        variance = self.responses(drive.shape[1]).square().sum(-1).cumsum(1)
+        variance = self.variance(drive.shape[1], forced)
         if forced is None:
             return self.roll(start, drive), variance
         free = forced.isnan()
-        touched = ~free.flatten(1).all(1)
-        if touched.any():
-            variance[touched] = self.select(touched)._variance_when_forced(free[touched])
         return self.roll(start, drive.where(free[..., None], forced[..., None]), free), variance
+
+    def variance(self, steps: int, forced: Tensor | None = None) -> Tensor:
+        """Of the forecasts [groups, steps, members]."""
+        variance = self.responses(steps).square().sum(-1).cumsum(1)
+        if forced is not None and (touched := ~forced.isnan().flatten(1).all(1)).any():
+            variance[touched] = self.select(touched)._variance_when_forced(forced[touched].isnan())
+        return variance
 
     def _variance_when_forced(self, free: Tensor) -> Tensor:
         """Forcing breaks the symmetry in time, so each step's shocks are followed apart."""

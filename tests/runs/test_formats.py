@@ -6,7 +6,8 @@ They hold made-up data (`write_sales`), and were written by
         trainer.max_steps=20 samples=8 'intervention=[within_ts]' report=false
 
 with each folder's name as the model, `model.width=4` for the networks, and `model.members=2` for anchored.
-Format 2 changed only the SSM, whose folder has `model.graph=false model.log=true model.hedge=0.2`.
+Format 2 changed the SSM, here with `model.graph=false model.log=true model.hedge=0.2`, and the VAR, with
+`model.penalty=1`.
 """
 
 from pathlib import Path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,8 +23,14 @@ from cfbench.randomness import Uniforms, block_weights, stream
 from cfbench.theory.linear_system import System
 
 VALUES_PER_CHUNK = 2_000_000
+LIGHT_PENALTY = 1e-4
 
-Fit = tuple[System, Tensor]  # with the covariates' same-step effects [groups, members, features]
+
+class Fit(NamedTuple):
+    system: System
+    effects: Tensor  # [groups, members, features] of the covariates, on their own step
+    # A penalty damps the shocks' echoes, but not the true ones. So intervals are at least this fit's.
+    lighter: System | None = None
 
 
 class VAR(Forecaster):
@@ -80,7 +87,10 @@ class VAR(Forecaster):
                 regression = Regression(data, choice.form)
                 none = data.effects(scaling, members[groups], season)
                 draws = bootstrap(groups.start, len(data.values), regression.rows.shape[-1])
-                return [(regression.fit(choice.penalty, plan.horizon, weights), none) for weights in draws]
+                lighter = (
+                    regression.fit(LIGHT_PENALTY, plan.horizon) if choice.penalty > LIGHT_PENALTY else None
+                )
+                return [Fit(regression.fit(choice.penalty, plan.horizon, w), none, lighter) for w in draws]
             # Series often share their promotions and their luck, so all get the same weights:
             # independent ones would make an effect summed over series look far surer than it is.
             fits = []
@@ -88,7 +98,7 @@ class VAR(Forecaster):
                 effects = data.effects(scaling, members[groups], season, weights)
                 regression = Regression(data.without(effects, season)[0], choice.form)
                 latest = None if weights is None else weights[:, -regression.rows.shape[-1] :]
-                fits.append((regression.fit(choice.penalty, plan.horizon, latest), effects))
+                fits.append(Fit(regression.fit(choice.penalty, plan.horizon, latest), effects))
             return fits
 
         regressors = len(choice.form.lags) + members.shape[1] * choice.form.order + 3 * features
@@ -106,12 +116,8 @@ class VAR(Forecaster):
             "non_negative": summaries.never_negative(train),
             "notes": _notes(train, choice) + levers.coding.notes(),
         }
-        if choice.hedge:
-            parts = [
-                [(s.hedged(choice.hedge, season).as_unsure_as(s, plan.horizon), e) for s, e in fits]
-                for fits in parts
-            ]
-        return [VARReplica({**shared, **_joined(fits)}) for fits in zip(*parts, strict=True)]
+        states = (_joined(fits, choice.hedge, season, plan.horizon) for fits in zip(*parts, strict=True))
+        return [VARReplica(shared | state) for state in states]
 
     def restore(self, state: State, training: Training) -> Replica:
         return VARReplica(state)
@@ -127,9 +133,11 @@ class VAR(Forecaster):
             raise InputError("model.log needs values above 0, and the data has others.")
 
 
-def _joined(fits: Sequence[Fit]) -> State:
-    systems, effects = zip(*fits, strict=True)
-    return {"system": tuple(System.joined(systems)), "effects": torch.cat(effects)}
+def _joined(fits: Sequence[Fit], hedge: float, season: int, horizon: int) -> State:
+    systems, effects, lighter = zip(*fits, strict=True)
+    hedged = [one.hedged(hedge, season).as_unsure_as(one, horizon) for one in systems] if hedge else systems
+    state = {"system": tuple(System.joined(hedged)), "effects": torch.cat(effects)}
+    return state | {"lighter": tuple(System.joined(lighter))} if lighter[0] else state
 
 
 def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
@@ -192,6 +200,10 @@ class VARReplica(Replica):
             forced = self.scaling.apply(query.forced[members], members) - explained
             forced = forced.mT.where((members >= 0)[:, None], torch.nan)
         mean, variance = system.forecast(data.starts(origin, system.reach), drive, forced)
+        if "lighter" in self._state:
+            variance = variance.fmax(
+                System(*self._state["lighter"]).select(groups).variance(query.horizon, forced)
+            )
         return torch.stack([mean[..., 0] + explained.mT, variance]).mT
 
     def state(self) -> State:
