@@ -29,7 +29,7 @@ from cfbench.theory.particles import conditional_sweep
 PARTICLES = 20
 THRESHOLD = 0.05  # an edge is dropped if its path's absolute mean and its variance are both below this
 _FULL_STEPS = 0.75  # the share of the iterations before the steps start to shrink
-_SHRINKAGE = 2.0  # a mean survives it from about 3 standard errors on
+_SHRINKAGE = 3.5  # a mean then passes the threshold from about 3 standard errors on
 _LEAST_PERSISTENCE = 0.8  # a path that forgets faster is noise, and would pass for an edge
 _REFRESH = 25  # iterations between exact inversions of I − B
 
