@@ -26,6 +26,8 @@ MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
 LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.
 SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
+# Format 1 lacks these settings of the models. At 0 they are off, so its runs then match and can resume.
+ADDED_SETTINGS = {"DeepAR": "slips", "WaveNet": "slips", "Transformer": "slips", "SSM": "hedge"}
 CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
 CHANGED = "it has changed since the run wrote it"
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
@@ -142,7 +144,11 @@ def _read_manifest(path: Path) -> dict[str, Any]:
 
 
 def with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if key not in SETTINGS_WITHOUT_EFFECT}
+    kept = {key: value for key, value in config.items() if key not in SETTINGS_WITHOUT_EFFECT}
+    if isinstance(model := kept.get("model"), dict):
+        added = ADDED_SETTINGS.get(str(model.get("_target_")).rpartition(".")[2])
+        kept["model"] = {key: value for key, value in model.items() if (key, value) != (added, 0)}
+    return kept
 
 
 def settings_hash(config: Mapping[str, Any]) -> str:
@@ -209,6 +215,8 @@ def claim(
             if is_new:
                 folder.record(format_version=FORMAT_VERSION, finished=False, **identity, versions=_versions())
             _require_same_job(folder, identity, config)
+            if not folder.finished and folder.manifest["format_version"] < FORMAT_VERSION:
+                folder.record(format_version=FORMAT_VERSION)
             if not folder.has(CONFIG):
                 folder.write(CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
             yield folder

@@ -7,15 +7,18 @@ They hold made-up data (`write_sales`), and were written by
 
 with each folder's name as the model, `model.width=4` for the networks, and `model.members=2` for anchored.
 Format 2 changed the SSM, here with `model.graph=false model.log=true model.hedge=0.2`, and the VAR, with
-`model.penalty=1`.
+`model.penalty=1`. interrupted/ holds format 1's DeepAR as it stood when it was stopped in training.
 """
 
+import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from cfbench.cli.main import main
+from tests.cli.commands import write_sales
 
 HERE = Path(__file__).parent
 FOLDERS = HERE / "format_1"
@@ -44,3 +47,17 @@ def test_the_report_covers_them(tmp_path, capsys):
     saved = pd.concat(map(pd.read_csv, FOLDERS.glob("*/results.csv")))
     reported = pd.read_csv(tmp_path / "tables/every_metric.csv")
     assert sorted(reported["value"]) == pytest.approx(sorted(saved["value"]))
+
+
+def test_an_interrupted_run_resumes_with_the_added_settings_off(tmp_path, monkeypatch, capsys):
+    run = shutil.copytree(HERE / "interrupted", tmp_path / "deepar")
+    monkeypatch.chdir(tmp_path)
+    write_sales(tmp_path / "sales.csv")
+    command = ["train", "model=deepar", "model.width=4", "dataset=file", "dataset.path=sales.csv"]
+    command += ["dataset.horizon=3", "trainer.max_steps=20", "samples=8", "intervention=[within_ts]"]
+    command += ["report=false", "out=deepar"]
+    assert main(command) == 1 and "model.slips" in capsys.readouterr().err
+    assert main([*command, "model.slips=0"]) == 0
+    assert json.loads((run / "run.json").read_text())["format_version"] == 2
+    then, now = (pd.read_csv(folder / "results.csv")["value"] for folder in (FOLDERS / "deepar", run))
+    pd.testing.assert_series_equal(now, then, rtol=1e-2)
