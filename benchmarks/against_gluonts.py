@@ -115,6 +115,7 @@ if __name__ == "__main__":
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in flags.parts:
-            parts() if part == "parts" else protocol(
-                part, flags.seeds, flags.summed, flags.out or Path(scratch)
-            )
+            if part == "parts":
+                parts()
+            else:
+                protocol(part, flags.seeds, flags.summed, flags.out or Path(scratch))

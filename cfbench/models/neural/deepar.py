@@ -49,13 +49,13 @@ class DeepARNetwork(StepNetwork):
         weights = [[doubled * w.view(4 * width, -1) for w in layer.parameters()] for layer in self.layers]
         biases = [first + second for _, _, first, second in weights]
         from_input, from_own = weights[0][0], 2 * weights[0][1]
-        from_both = [2 * torch.cat(layer[:2], 1) for layer in weights]
+        from_both = [2 * torch.cat(layer[:2], 1) for layer in weights[1:]]
 
         def step(parts: Parts) -> Tensor:
             for depth, cell in enumerate(cells):
                 if depth:
                     gates = torch.addmm(
-                        biases[depth], from_both[depth], hidden[depth - 1 : depth + 1].flatten(0, 1)
+                        biases[depth], from_both[depth - 1], hidden[depth - 1 : depth + 1].flatten(0, 1)
                     )
                 else:
                     shared = torch.addmm(biases[0].T, parts.shared, from_input.T)

@@ -121,17 +121,14 @@ class SSM(Forecaster):
     ) -> Block:
         series, known, past = train.series, coding.width("known"), coding.width("past")
         values = variables_of(Query(train, 0), coding)
-        transforms = Transforms.named(["none"] * values.shape[1], values)
+        least = values.new_zeros(values.shape[1])
         if log:
-            transforms.least[:series] = logarithms.floor(train)
+            least[:series] = logarithms.floor(train)
+        transforms = Transforms(least, differenced=torch.zeros_like(least, dtype=torch.bool))
         # Rows that lack their longest lags are left out, unless they are most of the history.
         reach = max(reach_of(cycles), self.lags)
         table = Table(
-            pad(
-                transforms.levels(values),
-                (0, 0, max(0, reach - train.length // 2), 0),
-                value=torch.nan,
-            ),
+            pad(transforms.levels(values), (0, 0, max(0, reach - train.length // 2), 0), value=torch.nan),
             reach,
         )
         covariates = [
