@@ -151,4 +151,5 @@ def _autocovariance(truth: System, steps: int) -> Tensor:
     coefficients[:, truth.lags - 1] = distinct[:, :-1]
     newest = theory.stationary(coefficients, distinct[:, -1]).covariance[..., :members]
     past = (newest[kind] * scale).view(groups, truth.reach, members, members).flip(1)
-    return torch.cat([past[:, -1:], truth.roll(past, past.new_zeros(groups, steps - 1, members, members))], 1)
+    later = truth.roll(past[:, truth.past(steps - 1)], past.new_zeros(groups, steps - 1, members, members))
+    return torch.cat([past[:, -1:], later], 1)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from cfbench.data.panel import Panel
 
 SHORT_LAGS = 7
+ROWS_AFTER_A_YEAR = 2000  # that a series needs to learn from a lag of a year
 
 
 def usable_season(panel: Panel) -> int:
@@ -14,14 +15,24 @@ def usable_season(panel: Panel) -> int:
     return panel.clock.season if panel.typical_length() >= 2 * panel.clock.season else 1
 
 
+def week_of(season: int) -> int:
+    """In steps, where the season is a day of hourly or finer data; otherwise 0."""
+    return 7 * season if season >= 24 else 0
+
+
+def usable_year(panel: Panel) -> int:
+    """52 weeks, on which most holidays fall again; 0 unless every series is long enough to learn that."""
+    year, shortest = 52 * week_of(usable_season(panel)), panel.length - int(panel.first_observed().max())
+    return year if shortest >= year + ROWS_AFTER_A_YEAR else 0
+
+
 def cycles_of(panel: Panel) -> list[int]:
     """The season and, for data within the day, the week; then their multiples, in a history long enough."""
     season = usable_season(panel)
     if season == 1:
         return []
-    weeks = [7 * season * count for count in (1, 2, 3)] if season >= 24 else []
-    longer = [*weeks, 2 * season, 3 * season]
-    return [season, *(cycle for cycle in longer if 3 * cycle <= panel.typical_length())]
+    longer = [*(count * week_of(season) for count in (1, 2, 3)), 2 * season, 3 * season]
+    return [season, *(cycle for cycle in longer if 0 < 3 * cycle <= panel.typical_length())]
 
 
 def usable_lags(panel: Panel) -> tuple[int, ...]:

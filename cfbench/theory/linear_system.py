@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cfbench import pool
+from cfbench.theory import lookback
 
 SHOCK_VALUES_PER_CHUNK = 4_000_000
 
@@ -37,6 +38,10 @@ class System(NamedTuple):
     def reach(self) -> int:
         return int(self.lags.max())
 
+    def past(self, steps: int) -> Tensor:
+        """The steps that a forecast starts from; the latest is -1."""
+        return lookback.past_steps(self.lags, steps)
+
     def select(self, groups: slice | Tensor) -> System:
         return System(self.lags, *(tensor[groups] for tensor in self[1:]))
 
@@ -64,17 +69,19 @@ class System(NamedTuple):
         return torch.einsum("gmptk,gmk->gtmp", covariates, self.levers) + self.intercept[:, None, :, None]
 
     def roll(self, start: Tensor | None, drive: Tensor, free: Tensor | None = None) -> Tensor:
-        """Paths [groups, steps, members, paths], shaped as `drive`, after `reach` steps of `start` or of 0.
+        """Paths [groups, steps, members, paths], shaped as `drive`, after `start` at the `past` steps, or 0.
 
         Where `free` [groups, steps, members] is False, a value ignores its lags and is just its drive.
         """
-        reach, weights = self.reach, self.weights.flatten(2)
-        start = drive.new_zeros(len(drive), reach, *drive.shape[2:]) if start is None else start
+        steps, weights = drive.shape[1], self.weights.flatten(2)
+        before = len(self.past(steps))
+        start = drive.new_zeros(len(drive), before, *drive.shape[2:]) if start is None else start
+        assert start.shape[1] == before
         paths = torch.cat([start, drive], 1)
-        for step in range(drive.shape[1]):
-            lagged = weights @ paths.index_select(1, reach + step - self.lags).flatten(1, 2)
-            paths[:, reach + step] += lagged if free is None else lagged * free[:, step, :, None]
-        return paths[:, reach:]
+        for step, places in enumerate(lookback.places(self.lags, steps)):
+            lagged = weights @ paths.index_select(1, places).flatten(1, 2)
+            paths[:, before + step] += lagged if free is None else lagged * free[:, step, :, None]
+        return paths[:, before:]
 
     def responses(self, steps: int) -> Tensor:
         """To each shock at step 0 [groups, steps, members, shocks]."""
@@ -106,7 +113,7 @@ class System(NamedTuple):
         """Forcing breaks the symmetry in time, so each step's shocks are followed apart."""
         steps = free.shape[1]
         total = torch.zeros_like(free, dtype=torch.float64)
-        per_origin = self.shocks.numel() * (self.reach + steps)
+        per_origin = self.shocks.numel() * (len(self.past(steps)) + steps)
         for origins in pool.chunks(steps, SHOCK_VALUES_PER_CHUNK // per_origin):
             timing = (torch.arange(steps)[:, None] == torch.arange(steps)[origins]).double()
             drive = torch.einsum("to,gij->gtioj", timing, self.shocks).flatten(3) * free[..., None]

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cfbench.theory import lookback
+
 CONSTANT = -1  # the `cause` of a slot that holds an intercept, or nothing
 
 
@@ -49,19 +51,19 @@ def rollout(
     limits: the lowest and highest [equations, batch or 1] that a free value may take.
     """
     (steps, variables), (slots, equations) = forced.shape[:2], wiring.cause.shape
+    history = history[lookback.past_steps(wiring.lag, steps)]
     start, rounds = len(history), wiring.depth() + 1
     # One more variable, always 1, serves the intercepts.
-    offsets = (wiring.cause % (variables + 1) - wiring.lag * (variables + 1)).flatten()
+    cells = (lookback.places(wiring.lag, steps) * (variables + 1) + wiring.cause % (variables + 1)).flatten(1)
     line = None
     for step, (weights, shock) in enumerate(zip(coefficients, shocks, strict=True)):
         if line is None:
             line = shock.new_ones(start + steps, variables + 1, shock.shape[-1])
             line[:start, :-1], line[start:, :-1] = history, forced.nan_to_num(0.0)
-        now, cells = line[start + step, :equations], offsets + (start + step) * (variables + 1)
-        free = forced[step, :equations].isnan()
+        now, free = line[start + step, :equations], forced[step, :equations].isnan()
         # Each round settles one more generation of the graph.
         for _ in range(rounds):
-            inputs = line.flatten(0, 1).index_select(0, cells).view(slots, equations, -1)
+            inputs = line.flatten(0, 1).index_select(0, cells[step]).view(slots, equations, -1)
             value = inputs.mul_(weights).sum(0).add_(shock)
             torch.where(free, value if limits is None else value.clamp_(*limits), now, out=now)
     assert line is not None, "There is no step to take."

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.signal import lfilter
+from scipy.stats import t as student
 
 import cfbench
 from cfbench.data.clock import Clock
@@ -11,6 +12,7 @@ from cfbench.data.edits import Edit, Query
 from cfbench.models.anchored import backbone, network
 from cfbench.models.anchored.backbone import Moments
 from cfbench.models.anchored.forms import Form, Rows
+from cfbench.models.anchored.noise import Law
 from cfbench.models.interface import Plan
 from cfbench.randomness import Uniforms, stream
 from tests.support import noise, panel_of
@@ -138,3 +140,21 @@ def test_growth_in_logs_stays_finite_over_a_long_horizon():
     found = forecast(cfbench.Anchored().fit(panel, Plan(500, replicas=1))[0], Query(panel, 500), samples=10)
     assert found.mean[0, 0] > panel.values.max() and found.quantiles.max() <= 1e3 * panel.values.max()
     assert found.mean.isfinite().all()
+
+
+def test_trusting_rows_by_their_errors_leads_to_the_student_t_fit():
+    values = noise(1, 2000) + 8.0 * (noise(1, 2000, seed=1) > 1.75)
+    law, usable, centre = Law(half_life=25.0, freedom=3.0), torch.ones_like(values).bool(), values.mean()
+    for _ in range(10):
+        centre = (law.trust(values - centre, usable) * values).mean()
+    assert float(centre) == pytest.approx(student.fit(values[0], f0=3)[1], abs=0.02)
+    assert values.mean() - centre > 0.2
+
+
+def test_the_mean_of_sparse_counts_is_their_rate():
+    rates = torch.linspace(0.1, 0.6, 40).double()[:, None]
+    panel = panel_of(torch.poisson(rates.expand(-1, 700), stream("counts")))
+    (replica,) = cfbench.Anchored().fit(panel, Plan(4, replicas=1))
+    assert float(forecast(replica, Query(panel, 4)).mean.mean()) == pytest.approx(
+        float(rates.mean()), rel=0.05
+    )

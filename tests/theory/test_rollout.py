@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from cfbench.theory import mixture
+from cfbench.theory import lookback, mixture
 from cfbench.theory.rollout import CONSTANT, Wiring, impulse_responses, rollout
 from tests.support import noise
 
@@ -38,6 +38,14 @@ def test_rollout_equals_solving_the_equations_one_by_one(ranks, lags, seed):
     np.testing.assert_allclose(
         rollout(wiring, history, forced, weights, shocks)[..., 0], line[2:], atol=1e-12
     )
+
+
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=5), st.integers(0, 12))
+def test_a_recursion_keeps_just_the_past_that_it_reads(lags, steps):
+    read = [[step - lag for lag in lags] for step in range(steps)]
+    past = lookback.past_steps(torch.tensor(lags), steps)
+    assert past.tolist() == sorted({time for times in read for time in times if time < 0})
+    assert torch.cat([past, torch.arange(steps)])[lookback.places(torch.tensor(lags), steps)].tolist() == read
 
 
 def test_descendants_respond_to_do_and_parents_do_not():

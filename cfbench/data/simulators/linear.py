@@ -44,7 +44,8 @@ class LinearOracle(Oracle):
         drive = system.intercept[:, None, :, None] + pad(
             self.noise[:, cutoff : cutoff + horizon, :, None], (1, 0)
         )
-        start = grouped(query.history.last(system.reach).values)[..., None].expand(-1, -1, -1, 2)
+        past = query.history.last(system.reach).values[:, system.past(query.horizon)]
+        start = grouped(past)[..., None].expand(-1, -1, -1, 2)
         paths, variance = system.forecast(
             start, drive, None if query.forced is None else grouped(query.forced)
         )

@@ -14,8 +14,8 @@ from cfbench.data.panel import Panel
 from cfbench.errors import require_count
 from cfbench.models import logarithms, summaries
 from cfbench.models.anchored import pilot
-from cfbench.models.anchored.forms import Form, Rows, Series, forms_for
-from cfbench.models.anchored.members import Member, Own, Shared, variances_of
+from cfbench.models.anchored.forms import Form, Series, forms_for
+from cfbench.models.anchored.members import Member, Own, Prepared, Shared
 from cfbench.models.anchored.paths import sample_paths
 from cfbench.models.anchored.scalings import common_scaling
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
@@ -94,7 +94,7 @@ class Anchored(Forecaster):
             alike = pilot.linear(few, forms[0]).prior.differing <= MOST_DIFFERING
             view = view._replace(scaling=common) if alike else view
         series = view.series(Query(train, 0), sample)[0]
-        settings = (view.scaling is common, self.units, view.season, horizon)
+        settings = (view.scaling is common, log, self.units, view.season, horizon)
         return view, pool.run(lambda form: pilot.run(series, form, *settings), forms)
 
 
@@ -102,16 +102,15 @@ def _fit_replicas(train: Panel, plan: Plan, view: View, replicas: list[list[Shar
     """Every series' own part of each replica's members."""
     pilots = {member.pilot.form: member.pilot for member in replicas[0]}
 
-    def prepared(among: slice, replica: int) -> tuple[Tensor, dict[Form, tuple[Rows, Tensor]]]:
-        """The covariates' effects, and for each form the rows without them and their noise variances."""
+    def prepared(among: slice, replica: int) -> tuple[Tensor, dict[Form, Prepared]]:
+        """The covariates' effects, and for each form the rows without them."""
         # As in the VAR, all series get the same weights for those effects: the members' mean.
         generator = stream(plan.seed, replica, "effects")
         weights = block_weights([len(replicas[0])], train.length, view.season, generator).mean(
             0, keepdim=True
         )
         series, effects, _ = view.series(Query(train, 0), torch.arange(train.series)[among], None, weights)
-        rows = {form: series.rows(form) for form in pilots}
-        return effects, {form: (rows[form], variances_of(rows[form], pilots[form])) for form in pilots}
+        return effects, {form: Prepared.of(series.rows(form), one) for form, one in pilots.items()}
 
     def fit(among: slice) -> list[tuple[Tensor, list[Own]]]:
         (effects, forms), fits = prepared(among, 0), []
@@ -120,7 +119,7 @@ def _fit_replicas(train: Panel, plan: Plan, view: View, replicas: list[list[Shar
                 effects, forms = prepared(among, replica)
             parts = [
                 member.own(
-                    *forms[member.pilot.form],
+                    forms[member.pilot.form],
                     view.season,
                     plan.horizon,
                     stream(plan.seed, replica, index, among.start),

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cfbench.data.panel import Panel
-from cfbench.models.seasons import cycles_of
+from cfbench.models.seasons import cycles_of, usable_year
 from cfbench.models.var.groups import MAX_ROWS, Grouped
 
 SHORT_LAGS, LONGEST_ORDER = 4, 24
@@ -83,4 +83,8 @@ def forms_for(train: Panel) -> list[Form]:
     two = [cycle for cycle in cycles if cycle <= 2 * season]
     waves = [k / season for k in range(1, min(season // 2, HARMONICS) + 1)]
     waves += [k / (7 * season) for k in WEEKLY_HARMONICS if weeks]
-    return [Form(around([season, *weeks] if weeks else cycles)), Form(around(two), tuple(waves))]
+    years = [year] if (year := usable_year(train)) else []
+    return [
+        Form(around([season, *weeks, *years] if weeks else cycles)),
+        Form(around(two + years), tuple(waves)),
+    ]

@@ -27,6 +27,27 @@ class Own(NamedTuple):
     whitener: Tensor
 
 
+class Prepared(NamedTuple):
+    """Some series, as all members of one form meet them."""
+
+    rows: Rows
+    variances: Tensor  # [series] of the noise, under the pilot's fit
+    trust: Tensor | None  # as the pilot's
+
+    @classmethod
+    def of(cls, rows: Rows, pilot: Pilot) -> Prepared:
+        linear, moments = rows, Moments.of(rows)
+        variances = pilot.prior.noise(moments)
+        if pilot.network:
+            linear = without(rows, pilot.network, pilot.unit(variances))
+            variances = pilot.prior.noise(moments := Moments.of(linear))
+        if pilot.trust is None:
+            return cls(rows, variances, None)
+        assert pilot.law is not None
+        errors = linear.residuals(pilot.prior.coefficients(moments, variances)[..., 0])
+        return cls(rows, variances, pilot.law.trust(errors, rows.usable))
+
+
 class Shared(NamedTuple):
     """What a member learns from the pilot's sample, before it meets every series."""
 
@@ -48,16 +69,17 @@ class Shared(NamedTuple):
             net = network.grow(
                 inputs, residuals, weights.flatten()[places].float(), pilot.columns, units, generator
             )
-        moments = Moments.of(without(pilot.rows, net, pilot.unit(pilot.noise)), weights)
+        moments = Moments.of(
+            without(pilot.rows, net, pilot.unit(pilot.noise)), _trusted(weights, pilot.trust)
+        )
         prior, _ = pilot.prior.recentred(moments, pilot.noise, pilot.prior.covariances(moments, pilot.noise))
         return cls(pilot, prior, net)
 
-    def own(
-        self, rows: Rows, variances: Tensor, season: int, horizon: int, generator: torch.Generator
-    ) -> Own:
+    def own(self, prepared: Prepared, season: int, horizon: int, generator: torch.Generator) -> Own:
+        rows, variances, trust = prepared
         form, unit = self.pilot.form, self.pilot.unit(variances)
         rows = without(rows, self.network, unit)
-        moments = Moments.of(rows, _bootstrap(rows, season, generator))
+        moments = Moments.of(rows, _trusted(_bootstrap(rows, season, generator), trust))
         coefficients = backbone.hedged(self.prior.coefficients(moments, variances)[..., 0], form, season)
         coefficients = backbone.tamed(coefficients, form, horizon)
         profile = noise.profile_of(rows.residuals(coefficients), rows, season, variances)
@@ -66,16 +88,12 @@ class Shared(NamedTuple):
         )
 
 
-def variances_of(rows: Rows, pilot: Pilot) -> Tensor:
-    """Of any series' noise, under the pilot's fit."""
-    variances = pilot.prior.noise(Moments.of(rows))
-    if pilot.network is None:
-        return variances
-    return pilot.prior.noise(Moments.of(without(rows, pilot.network, pilot.unit(variances))))
-
-
 def _bootstrap(rows: Rows, season: int, generator: torch.Generator) -> Tensor:
     return block_weights(rows.target.shape[:1], rows.target.shape[1], season, generator)
+
+
+def _trusted(weights: Tensor, trust: Tensor | None) -> Tensor:
+    return weights if trust is None else weights * trust
 
 
 class Member(NamedTuple):

@@ -46,6 +46,12 @@ class Law(NamedTuple):
         ages = torch.arange(errors.shape[1]).flip(0)[None]
         return _recent((errors / at(profile, rows.ticks)).abs(), rows.usable, ages, self.half_life)[:, 0]
 
+    def trust(self, errors: Tensor, usable: Tensor) -> Tensor:
+        """Weights [series, steps] of mean 1, which turn least squares towards this law's likelihood."""
+        scale = masked.mean(errors.abs(), usable)[:, None] / mean_size(torch.tensor(self.freedom)) + 1e-12
+        weights = 1 / (self.freedom + (errors / scale).square())
+        return weights / masked.mean(weights, usable)[:, None].clamp(min=1e-12)
+
 
 def profile_of(errors: Tensor, rows: Rows, season: int, noise: Tensor | None = None) -> Tensor:
     """The mean absolute error [series, season] at each point of the season.

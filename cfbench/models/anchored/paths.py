@@ -30,10 +30,8 @@ def sample_paths(member: Member, series: Series, among: slice, uniforms: Tensor,
     given, lags = series.given(form, start, horizon), torch.tensor(form.lags)
     weights, rest = own.coefficients.tensor_split([len(lags)], 1)
     # A path is held as its departure from the one without noise, which keeps single precision enough.
-    calm = torch.cat(
-        [series.data.starts(torch.tensor([start]), reach)[:, :, 0, 0], (given @ rest[..., None])[..., 0]],
-        1,
-    )
+    before = series.data.starts(torch.tensor([start]), torch.arange(-reach, 0))[:, :, 0, 0]
+    calm = torch.cat([before, (given @ rest[..., None])[..., 0]], 1)
     for step in range(horizon):
         lagged, sampled = calm[:, reach + step - lags], int((lags <= step).sum())
         calm[:, reach + step] += (weights * lagged).sum(1)

@@ -33,6 +33,7 @@ class Pilot(NamedTuple):
     columns: list[int] | None = None  # that the network reads; None where it does not help
     network: Network | None = None
     law: Law | None = None
+    trust: Tensor | None = None  # [series, steps] the rows' weights, where the fit is robust
 
     def unit(self, noise: Tensor) -> Tensor:
         """[series]: what the network's output is measured in."""
@@ -60,10 +61,15 @@ def linear(series: Series, form: Form) -> Pilot:
     return _fitted(form, rows, rows)
 
 
-def run(series: Series, form: Form, common: bool, units: int, season: int, horizon: int) -> Pilot:
+def run(
+    series: Series, form: Form, common: bool, robust: bool, units: int, season: int, horizon: int
+) -> Pilot:
+    """A `robust` fit discounts outliers. That suits logs; in sparse counts the mean rests on them."""
     pilot = _hedged(_with_its_inputs(series, form, common, units), season, horizon)
     rows = without(pilot.rows, pilot.network, pilot.unit(pilot.noise))
-    return pilot._replace(law=Law.choose(rows.residuals(pilot.coefficients), rows, season, horizon))
+    errors = rows.residuals(pilot.coefficients)
+    law = Law.choose(errors, rows, season, horizon)
+    return pilot._replace(law=law, trust=law.trust(errors, rows.usable) if robust else None)
 
 
 def _with_its_inputs(series: Series, form: Form, common: bool, units: int) -> Pilot:

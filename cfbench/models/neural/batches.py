@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cfbench.data.panel import Panel
 from cfbench.models.neural.windows import Resident, Slips, Windows
+from cfbench.models.seasons import week_of
 from cfbench.randomness import categorical
 
 MIN_STEPS = 300
@@ -38,9 +39,10 @@ class Batches:
     def __init__(self, resident: Resident, train: Panel, start: int, stop: int, slips: float = 0.0) -> None:
         design = resident.design
         self.resident, self.start, self.stop = resident, start, stop
-        week = 7 * design.season
-        weekly = design.season >= 24 and week in design.lags
-        self.slips = slips if weekly and train.typical_length() >= SLIPS_FROM_WEEKS * week else 0.0
+        week = week_of(design.season)
+        self.slips = (
+            slips if week in design.lags and train.typical_length() >= SLIPS_FROM_WEEKS * week else 0.0
+        )
         first = train.first_observed()
         # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
         self.earliest = (first + ((stop - first) // 3).clamp(1, design.scaling_steps)).clamp(start, stop - 1)

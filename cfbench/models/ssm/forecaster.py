@@ -15,7 +15,7 @@ from cfbench.errors import InputError, require_choice, require_count, require_sh
 from cfbench.models import logarithms, summaries
 from cfbench.models.covariates import Coding
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
-from cfbench.models.seasons import cycles_of
+from cfbench.models.seasons import cycles_of, usable_year
 from cfbench.models.ssm.block import Block, Origin
 from cfbench.models.ssm.hedge import Hedge
 from cfbench.models.ssm.laws import laws_of, present_width
@@ -29,7 +29,7 @@ from cfbench.randomness import Uniforms, stream
 
 GRAPH_BY_DEFAULT_UP_TO = 12  # series
 MAX_FEATURES = 32  # numbers that code one series' covariates
-TRAINING_ROWS = 3000  # the latest
+TRAINING_ROWS = 3000  # the latest, besides those that their lags read
 _CELLS_IN_A_BLOCK = 10_000  # series × horizon
 
 
@@ -73,7 +73,9 @@ class SSM(Forecaster):
         )
         if self.log and (train.values <= 0)[train.observed].any():
             raise InputError("model.log needs values above 0, and the data has others.")
-        cycles, recent = cycles_of(train), train.last(min(train.length, TRAINING_ROWS))
+        year = usable_year(train)
+        cycles = [*cycles_of(train), year] if year else cycles_of(train)
+        recent = train.last(min(train.length, TRAINING_ROWS + reach_of(cycles)))
         parts = pool.chunks(
             train.series, train.series if joint else min(256, _CELLS_IN_A_BLOCK // plan.horizon)
         )
@@ -125,12 +127,10 @@ class SSM(Forecaster):
         if log:
             least[:series] = logarithms.floor(train)
         transforms = Transforms(least, differenced=torch.zeros_like(least, dtype=torch.bool))
-        # Rows that lack their longest lags are left out, unless they are most of the history.
+        # Rows that lack their longest lags are left out, unless they are most of a short history.
         reach = max(reach_of(cycles), self.lags)
-        table = Table(
-            pad(transforms.levels(values), (0, 0, max(0, reach - train.length // 2), 0), value=torch.nan),
-            reach,
-        )
+        padding = max(0, reach - max(train.length // 2, train.length - TRAINING_ROWS // 2))
+        table = Table(pad(transforms.levels(values), (0, 0, padding, 0), value=torch.nan), reach)
         covariates = [
             [(series + row * (known + past) + at, int(at >= known)) for at in range(known + past)]
             for row in range(series)

@@ -65,29 +65,36 @@ def judge_rows(
     scales, weights = torch.tensor(mixture.SCALES)[:, None, None], mixture.weights(RATES)
     ratios, widest = mixture.densities(squares, scales)
     mixed = torch.tensordot(weights.T, ratios, 1).where(observed, 1.0)
-    slopes = torch.tensordot(weights.T / scales.flatten(), ratios, 1).mul_(squares).div_(mixed)
-    slopes = slopes.sub_(observed.float()).div_(2)  # [rates, time, batch] in the log variance
-    evidence = mixed.log_().sum(1, dtype=torch.float64) + _RATE_PRIOR[:, None]
-    if rate is not None:
-        evidence = evidence.where(RATES[:, None] == rate, -torch.inf)
+    evidence = mixed.log().sum(1, dtype=torch.float64) + _RATE_PRIOR[:, None]
+    if rate is None:
+        slopes = torch.tensordot(weights.T / scales.flatten(), ratios, 1).mul_(squares).div_(mixed)
+        aimed, shift, gain = _towards_a_better_rate(evidence, slopes.sub_(observed.float()).div_(2))
+    else:
+        aimed = evidence = evidence.where(RATES[:, None] == rate, -torch.inf)
+        shift = gain = torch.zeros_like(rate)
     gaussian = (squares / inflation + inflation.log()) / -2
     correction = evidence.logsumexp(0) + ((widest - gaussian) * observed).sum(0, dtype=torch.float64)
 
-    # More outliers suit a lower variance, so a fit that moved one at a time would stick between two rates.
+    odds = ratios.mul_((weights @ aimed.softmax(0).float())[:, None])
+    inflation = odds.sum(0) / (odds / scales).sum(0)
+    score = (squares / inflation - 1) * observed / 2
+    score -= (shift != 0) * observed * score.sum(0) / observed.sum(0).clamp(min=1)  # the shift's part
+    return Rows(correction, RATES[evidence.argmax(0)], inflation, score, share, shift, gain)
+
+
+def _towards_a_better_rate(evidence: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """More outliers suit a lower variance, so a fit that moved one at a time would stick between two rates.
+
+    From each rate's evidence [rates, batch] and its slopes in the log variance [rates, time, batch]:
+    the evidence to aim by, and the `shift` and `gain` of `Rows`.
+    """
     slope = slopes.sum(1)
     shifts = slope / slopes.square_().sum(1).clamp(min=1e-6)
     hoped = evidence + slope * shifts / 2
     present, best = evidence.argmax(0, keepdim=True), hoped.argmax(0, keepdim=True)
     moves = (best != present)[0]
     gain = (hoped.gather(0, best) - hoped.gather(0, present))[0].float()
-
-    odds = ratios.mul_((weights @ hoped.where(moves, evidence).softmax(0).float())[:, None])
-    inflation = odds.sum(0) / (odds / scales).sum(0)
-    score = (squares / inflation - 1) * observed / 2
-    score -= moves * observed * score.sum(0) / observed.sum(0).clamp(min=1)  # the shift takes care of that
-    return Rows(
-        correction, RATES[present[0]], inflation, score, share, shifts.gather(0, best)[0] * moves, gain
-    )
+    return hoped.where(moves, evidence), shifts.gather(0, best)[0] * moves, gain
 
 
 class Waves(NamedTuple):

@@ -29,8 +29,6 @@ LIGHT_PENALTY = 1e-4
 class Fit(NamedTuple):
     system: System
     effects: Tensor  # [groups, members, features] of the covariates, on their own step
-    # A penalty damps the shocks' echoes, but not the true ones. So intervals are at least this fit's.
-    lighter: System | None = None
 
 
 class VAR(Forecaster):
@@ -81,7 +79,11 @@ class VAR(Forecaster):
                 block_weights((plan.replicas, groups), steps, season, stream(plan.seed, "bootstrap", key))
             )
 
-        def fit_groups(groups: slice) -> list[Fit]:
+        def fit_groups(groups: slice) -> tuple[list[Fit], System | None]:
+            """Each replica's fit, and one with a light penalty, whose intervals are the least.
+
+            A penalty damps the shocks' echoes, but not the true ones.
+            """
             data = Grouped.of(Query(train, 0), members[groups], scaling, levers, season)
             if not features:
                 regression = Regression(data, choice.form)
@@ -90,7 +92,7 @@ class VAR(Forecaster):
                 lighter = (
                     regression.fit(LIGHT_PENALTY, plan.horizon) if choice.penalty > LIGHT_PENALTY else None
                 )
-                return [Fit(regression.fit(choice.penalty, plan.horizon, w), none, lighter) for w in draws]
+                return [Fit(regression.fit(choice.penalty, plan.horizon, w), none) for w in draws], lighter
             # Series often share their promotions and their luck, so all get the same weights:
             # independent ones would make an effect summed over series look far surer than it is.
             fits = []
@@ -99,13 +101,14 @@ class VAR(Forecaster):
                 regression = Regression(data.without(effects, season)[0], choice.form)
                 latest = None if weights is None else weights[:, -regression.rows.shape[-1] :]
                 fits.append(Fit(regression.fit(choice.penalty, plan.horizon, latest), effects))
-            return fits
+            return fits, None
 
         regressors = len(choice.form.lags) + members.shape[1] * choice.form.order + 3 * features
         per_group = members.shape[1] * (
             min(train.length, MAX_ROWS) * regressors + train.length * (1 + features)
         )
-        parts = pool.run(fit_groups, pool.chunks(len(members), VALUES_PER_CHUNK // per_group))
+        chunks = pool.chunks(len(members), VALUES_PER_CHUNK // per_group)
+        parts, lighter = zip(*pool.run(fit_groups, chunks), strict=True)
         shared = {
             "members": members,
             "scaling": tuple(scaling),
@@ -116,6 +119,8 @@ class VAR(Forecaster):
             "non_negative": summaries.never_negative(train),
             "notes": _notes(train, choice) + levers.coding.notes(),
         }
+        if lighter[0]:
+            shared["lighter"] = tuple(System.joined(lighter))
         states = (_joined(fits, choice.hedge, season, plan.horizon) for fits in zip(*parts, strict=True))
         return [VARReplica(shared | state) for state in states]
 
@@ -134,10 +139,9 @@ class VAR(Forecaster):
 
 
 def _joined(fits: Sequence[Fit], hedge: float, season: int, horizon: int) -> State:
-    systems, effects, lighter = zip(*fits, strict=True)
+    systems, effects = zip(*fits, strict=True)
     hedged = [one.hedged(hedge, season).as_unsure_as(one, horizon) for one in systems] if hedge else systems
-    state = {"system": tuple(System.joined(hedged)), "effects": torch.cat(effects)}
-    return state | {"lighter": tuple(System.joined(lighter))} if lighter[0] else state
+    return {"system": tuple(System.joined(hedged)), "effects": torch.cat(effects)}
 
 
 def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
@@ -174,7 +178,7 @@ class VARReplica(Replica):
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         size = self.members.shape[1]
         values = query.history.length * (1 + self.levers.usual.shape[1])
-        per_group = size * (values + size * (self.system.reach + query.horizon))
+        per_group = size * (values + size * (len(self.system.past(query.horizon)) + query.horizon))
         chunks = pool.chunks(len(self.members), VALUES_PER_CHUNK // per_group)
         moments = torch.cat(pool.run(lambda groups: self._moments(query, groups), chunks), 1).flatten(1, 2)
         mean, variance = moments[:, self.members.flatten().argsort()[-query.history.series :]]
@@ -199,7 +203,7 @@ class VARReplica(Replica):
         if query.forced is not None:
             forced = self.scaling.apply(query.forced[members], members) - explained
             forced = forced.mT.where((members >= 0)[:, None], torch.nan)
-        mean, variance = system.forecast(data.starts(origin, system.reach), drive, forced)
+        mean, variance = system.forecast(data.starts(origin, system.past(query.horizon)), drive, forced)
         if "lighter" in self._state:
             variance = variance.fmax(
                 System(*self._state["lighter"]).select(groups).variance(query.horizon, forced)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Query
@@ -106,10 +105,10 @@ class Grouped(NamedTuple):
         )
         return self._replace(values=rest.where(~self.values.isnan() & ~rest.isnan(), self.values)), explained
 
-    def starts(self, origins: Tensor, reach: int) -> Tensor:
-        """The `reach` steps before each origin [groups, reach, members, origins]; the mean before a start."""
-        padded = pad(self.values.nan_to_num(0.0), (reach, 0))
-        return padded.unfold(2, reach, 1)[:, :, origins].permute(0, 3, 1, 2)
+    def starts(self, origins: Tensor, past: Tensor) -> Tensor:
+        """The steps `past` of each origin [groups, past, members, origins]; the mean before a start."""
+        columns = past[:, None] + origins
+        return (self.values[:, :, columns.clamp(min=0)].nan_to_num(0.0) * (columns >= 0)).transpose(1, 2)
 
     def covariates_from(self, origins: Tensor, steps: int, difference: int, reach: int) -> Tensor:
         """[groups, members, origins, steps, reach × features], differenced as the target is."""

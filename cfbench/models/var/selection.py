@@ -14,7 +14,7 @@ from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models import logarithms
-from cfbench.models.seasons import usable_lags, usable_season
+from cfbench.models.seasons import usable_lags, usable_season, usable_year
 from cfbench.models.validation import HEDGES, LEAST_GAIN, first_near_best, last_windows
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
 from cfbench.models.var.levers import Levers
@@ -69,6 +69,9 @@ def choose(train: Panel, horizon: int, options: Options) -> Choice:
     first_order = orders[min(1, len(orders) - 1)]
     forms = product(_seasonal_lags(train, season), differences, logs)
     best = validation.best([Choice(Form(d, first_order, lags), 0.0, sizes[0], log) for lags, d, log in forms])
+    if year := usable_year(train):
+        yearly = best.form._replace(seasonal=best.form.seasonal + _around([year]))
+        best = validation.best([best, best._replace(form=yearly)])
     orders = orders[::-1] if roles and train.series >= POOLED_SERIES else orders
     # A group with more lags than its rows can fit would win as a heavier penalty in disguise.
     shapes = [(n, p) for n, p in product(sizes, orders) if not roles or n == sizes[0] or 6 * n * p <= length]
@@ -96,8 +99,11 @@ def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
     cycles = [lag for lag in usable if lag % season == 0]
     weekly = [lag for lag in cycles if lag in (season, 2 * season) or lag % (7 * season) == 0]
     chosen = [cycles[:1], cycles[:2], weekly[:3], cycles[:7], cycles]
-    sets = [tuple(sorted({lag + near for lag in some for near in (-1, 0, 1)} - {0})) for some in chosen]
-    return list(dict.fromkeys([(), *sets]))
+    return list(dict.fromkeys([(), *map(_around, chosen)]))
+
+
+def _around(cycles: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted({lag + near for lag in cycles for near in (-1, 0, 1)} - {0}))
 
 
 class Prepared(NamedTuple):
@@ -153,7 +159,7 @@ class Validation:
             regression.system(regression.solve(moments, one)).hedged(choice.hedge, season)
             for one in self.penalties
         ]
-        starts, paths = data.starts(self.origins, systems[0].reach), []
+        starts, paths = data.starts(self.origins, systems[0].past(self.steps)), []
         # Few series over many steps leave each step with little work, so penalties then share the loop.
         for some in pool.chunks(len(systems), ROLLED_VALUES // starts.numel()):
             drive = torch.cat([system.drive(covariates) for system in systems[some]])
