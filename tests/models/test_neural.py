@@ -205,3 +205,19 @@ def test_the_week_slips_in_some_training_windows_of_long_data(weeks, share):
     torch.testing.assert_close(
         windows.known[..., 0].diff().double() * spread, values.diff(), atol=0.01, rtol=0
     )
+
+
+def test_without_covariates_half_the_holidays_are_lulls():
+    daily = (torch.arange(27 * 168) % 24 >= 12).double()[None]
+    panel = panel_of(daily - 5, Clock.of_dates(pd.Timestamp("2024-01-01"), "h"))
+    design = Design.choose(panel, 24, None, "level")
+    resident = Resident(Query(panel, 0), design, design.span, CPU)
+    batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
+    windows = batches.draw(2000, stream("lulls"))[0]
+    values = windows.centre[:, None] + windows.level * windows.deviation[:, None] + 5
+    peaks = values[:, design.history :].nan_to_num(0.0).amax(1)
+    assert float(((peaks - 1).abs() > 1e-4).double().mean()) == pytest.approx(0.125, abs=0.025)
+    assert [float(peaks.min()), float(peaks.max())] == pytest.approx([0.5, 1.1], abs=0.02)
+    earlier = values[:, : design.history - 120]
+    torch.testing.assert_close(earlier, earlier.round(), atol=1e-5, rtol=0)
+    assert values[:, : design.history].min() > -1e-5

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data.panel import Panel
-from cfbench.models.neural.windows import Resident, Slips, Windows
+from cfbench.models.neural.windows import Holidays, Resident, Windows
 from cfbench.models.seasons import week_of
 from cfbench.randomness import categorical
 
@@ -33,7 +33,7 @@ class Batches:
     """Windows whose loss counts only the columns from `start` to `stop`.
 
     Over a holiday the same day of earlier weeks misleads. A long history holds too few such days to teach
-    that, so in the share `slips` of its windows the week slips by some days.
+    that, so the share `slips` of its windows imitate one.
     """
 
     def __init__(self, resident: Resident, train: Panel, start: int, stop: int, slips: float = 0.0) -> None:
@@ -58,13 +58,20 @@ class Batches:
         columns = origins[:, None] + torch.arange(self.resident.length) - self.resident.design.history
         device = self.resident.values.device
         counted = (columns >= self.start) & (columns < self.stop)
-        slips = self._slips(count, generators) if self.slips else None
-        return self.resident.windows(rows.to(device), origins.to(device), slips), counted.to(device)
+        holidays = self._holidays(count, generators) if self.slips else None
+        return self.resident.windows(rows.to(device), origins.to(device), holidays), counted.to(device)
 
-    def _slips(self, count: int, generators: Sequence[torch.Generator]) -> Slips:
-        """By 1 to 6 days, beyond the last 2 to 5."""
-        chosen, by, beyond = torch.cat(
-            [torch.rand(3, count, generator=generator) for generator in generators], 1
+    def _holidays(self, count: int, generators: Sequence[torch.Generator]) -> Holidays:
+        """The week slips by 1 to 6 days, 2 to 5 days ago; or a lull began in the last 5.
+
+        A lull would also shrink what covariates do, so beside them there is none.
+        """
+        chosen, size, when = torch.cat([torch.rand(3, count, generator=one) for one in generators], 1)
+        day, varying = self.resident.design.season, self.resident.known.shape[2] + self.resident.past.shape[2]
+        lull = chosen < (0.0 if varying else self.slips / 2)
+        holidays = Holidays(
+            began=torch.where(lull, (5 * day * when).long(), day * (2 + 4 * when).long()),
+            slip=day * (1 + 6 * size).long() * (~lull & (chosen < self.slips)),
+            swing=torch.where(lull, 0.5 + 0.6 * size, 1.0).double(),
         )
-        days = torch.stack([(1 + 6 * by) * (chosen < self.slips), 2 + 4 * beyond]).long()
-        return Slips(*(days * self.resident.design.season).to(self.resident.values.device))
+        return Holidays(*(part.to(self.resident.values.device) for part in holidays))

@@ -33,11 +33,12 @@ class Windows(NamedTuple):
     static: Tensor  # [batch, features]
 
 
-class Slips(NamedTuple):
-    """For windows whose calendar and distant past come from an earlier day, and mislead; each [batch]."""
+class Holidays(NamedTuple):
+    """How training windows are made to imitate one; each [batch]."""
 
-    by: Tensor  # steps
-    beyond: Tensor  # steps before the origin, from which the past is distant
+    began: Tensor  # steps before the origin
+    slip: Tensor  # steps: the calendar and what came before are from that much earlier, and mislead
+    swing: Tensor  # from then on, values rise this many times as far above the usual lows
 
 
 class Resident:
@@ -64,23 +65,32 @@ class Resident:
         calendar, first_row = _calendar(query, design, ahead)
         self.calendar, self.calendar_row = calendar.to(device), first_row.to(device)
 
-    def windows(self, rows: Tensor, origins: Tensor, slips: Slips | None = None) -> Windows:
+    def windows(self, rows: Tensor, origins: Tensor, holidays: Holidays | None = None) -> Windows:
         """The windows of series `rows` whose forecasts start at columns `origins`; both [batch]."""
         design = self.design
-        earlier = origins if slips is None else (origins - slips.by).clamp(min=0)
+        earlier, before = origins, None
+        if holidays is not None:
+            earlier = (origins - holidays.slip).clamp(min=0)
+            before = torch.arange(self.length, device=rows.device) < design.history - holidays.began[:, None]
 
         def gathered(tensor: Tensor) -> Tensor:
             every = tensor.unfold(1, self.length, 1)  # [series, origins, ..., time]
-            if slips is None:
+            if before is None:
                 return every[rows, origins].movedim(-1, 1)
-            far = torch.arange(self.length, device=rows.device) < design.history - slips.beyond[:, None]
-            far = far.view(len(rows), *[1] * (tensor.dim() - 2), -1)
+            far = before.view(len(rows), *[1] * (tensor.dim() - 2), -1)
             return every[rows, earlier].where(far, every[rows, origins]).movedim(-1, 1)
 
         values, observed = gathered(self.values), gathered(self.observed)
         recent = slice(design.history - design.scaling_steps, design.history)
         started = ~values.isnan()
-        centre, deviation = masked.moments(values[:, recent].nan_to_num(0.0), started[:, recent])
+
+        def moments(values: Tensor) -> tuple[Tensor, Tensor]:
+            return masked.moments(values[:, recent].nan_to_num(0.0), started[:, recent])
+
+        if holidays is not None and before is not None:
+            lows = torch.sub(*moments(values))[:, None]
+            values = values.where(before, lows.lerp(values, holidays.swing[:, None]))
+        centre, deviation = moments(values)
         centre = centre.where(started[:, recent].any(1), self.centre[rows])
         # A quiet stretch says little about the size of what follows, so the whole series has a say.
         overall = self.deviation[rows]
