@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cfbench.data.panel import Panel
-from cfbench.models.seasons import cycles_of, usable_year
+from cfbench.models.seasons import cycles_of, usable_year, week_of
 from cfbench.models.var.groups import MAX_ROWS, Grouped
 
 SHORT_LAGS, LONGEST_ORDER = 4, 24
@@ -78,11 +78,11 @@ def forms_for(train: Panel) -> list[Form]:
             sorted({*range(1, SHORT_LAGS + 1), *(cycle + near for cycle in some for near in AROUND)})
         )
 
-    season = cycles[0]
-    weeks = [cycle for cycle in cycles if cycle == 7 * season or 7 * season < cycle <= length // 10]
+    season, week = cycles[0], week_of(cycles[0])
+    weeks = [cycle for cycle in cycles if cycle == week or 0 < week < cycle <= length // 10]
     two = [cycle for cycle in cycles if cycle <= 2 * season]
     waves = [k / season for k in range(1, min(season // 2, HARMONICS) + 1)]
-    waves += [k / (7 * season) for k in WEEKLY_HARMONICS if weeks]
+    waves += [k / week for k in WEEKLY_HARMONICS if weeks]
     years = [year] if (year := usable_year(train)) else []
     return [
         Form(around([season, *weeks, *years] if weeks else cycles)),
