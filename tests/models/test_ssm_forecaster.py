@@ -131,3 +131,12 @@ def test_noise_that_multiplies_is_modelled_in_logs():
     centre = 0.5 * logs[:, -1:]
     torch.testing.assert_close(found.mean, (centre + 0.5).exp(), atol=0, rtol=0.25)
     torch.testing.assert_close(found.quantiles[..., HIGH], (centre + 1.2816).exp(), atol=0, rtol=0.25)
+
+
+def test_a_gap_of_a_whole_season_keeps_the_season():
+    wave = torch.sin(torch.arange(480) * 2 * torch.pi / 12).double()
+    values = 3 * wave + 0.1 * noise(1, 480)
+    (replica,) = SSM().fit(panel_of(values, Clock(season=12)), Plan(12, replicas=1))
+    values[:, -36:-4] = torch.nan
+    found = forecast(replica, Query(panel_of(values, Clock(season=12)), 12)).mean[0]
+    torch.testing.assert_close(found, 3 * wave[:12], atol=0.4, rtol=0)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import Ridge
@@ -122,3 +123,13 @@ def test_a_heavy_penalty_does_not_narrow_the_intervals_far_ahead():
     (replica,) = VAR(order=1, difference=0, penalty=1.0).fit(panel, Plan(60, replicas=1))
     quantiles = replica.forecast(Query(panel, 60), Uniforms.keyed(0, 0, panel.ids, 1)).quantiles[0, -1]
     assert float(quantiles[-1] - quantiles[0]) == pytest.approx(2.563 / (1 - 0.81) ** 0.5, rel=0.08)
+
+
+def test_data_every_five_minutes_gets_its_weekly_lag():
+    day, steps = 288, torch.arange(5 * 7 * 288)
+    workday = (steps // day % 7 < 5).double()
+    values = workday * torch.sin(steps * torch.pi / day).abs() + 0.02 * noise(1, len(steps))
+    panel = panel_of(values, Clock.of_dates(pd.Timestamp("2024-01-01"), "5min"))
+    (replica,) = VAR().fit(panel, Plan(day, replicas=1))
+    monday = replica.forecast(Query(panel, day), Uniforms.keyed(0, 0, panel.ids, 2)).mean[0]
+    assert (monday - values[0, :day]).abs().mean() < 0.05

@@ -51,9 +51,9 @@ class Block(NamedTuple):
     def wiring(self) -> Wiring:
         return Wiring(self.laws.terms[..., 0].clamp(min=CONSTANT), self.laws.terms[..., 1])
 
-    def origin(self, history: Tensor) -> Origin:
+    def origin(self, history: Tensor, season: int = 1) -> Origin:
         """`history` is [time, variables] in the data's units, with NaN in gaps."""
-        (levels, table), differenced = self._recent(history), self.transforms.differenced
+        (levels, table), differenced = self._recent(history, season), self.transforms.differenced
         # A last level that is missing is the latest one seen, plus the changes expected since.
         latest = torch.arange(len(levels))[:, None].where(~levels.isnan(), 0).amax(0)
         since = torch.arange(len(levels) - len(table.filled), len(levels))[:, None] > latest
@@ -115,12 +115,14 @@ class Block(NamedTuple):
         levels = before.anchor[target] + self.scaling.centre[target] + self.scaling.spread[target] * scaled
         return self.transforms.select(slice(target, target + 1)).values(levels[None])[0, 0]
 
-    def _recent(self, history: Tensor) -> tuple[Tensor, Table]:
+    def _recent(self, history: Tensor, season: int = 1) -> tuple[Tensor, Table]:
         """All levels, and the last rows as the model sees them."""
         reach, levels = int(self.wiring.lag.max()), self.transforms.levels(history)
         before = (0, 0, reach + self.laws.volatility.order, 0)
         modelled = pad(self.transforms.modelled(levels), before, value=torch.nan)
-        return levels, Table(modelled[-CONTEXT - reach :], reach, self.scaling)
+        return levels, Table(
+            modelled[-CONTEXT - reach :], reach, self.scaling, season if season <= reach else 1
+        )
 
     def _limit(self, origin: Origin, forced: Tensor, horizon: int) -> Tensor:
         """[series, 1]. A coefficient can drift to where the system explodes; such a path stops here.

@@ -176,13 +176,13 @@ class FittedSystem:
         """A lone replica is the posterior mean."""
         return [SSMReplica(self, None if count == 1 else (seed, replica)) for replica in range(count)]
 
-    def origin(self, block: int, history: Tensor) -> Origin:
+    def origin(self, block: int, history: Tensor, season: int) -> Origin:
         """Filtering a history is the same for all replicas, so the last few are remembered."""
         key = history.nan_to_num(torch.inf)
         for known, origin in self._origins[block]:
             if known.equal(key):
                 return origin
-        origin = self.blocks[block].origin(history)
+        origin = self.blocks[block].origin(history, season)
         self._origins[block] = [(key, origin), *self._origins[block][:3]]
         return origin
 
@@ -208,7 +208,8 @@ class SSMReplica(Replica):
             present = torch.zeros(present_width(laws), len(laws.effects))
             if self.draw is not None:
                 present.normal_(generator=stream(*self.draw, "posterior draw", at))
-            return blocks[at].forecast(self.system.origin(at, history), ahead, present, uniforms.select(rows))
+            origin = self.system.origin(at, history, query.history.clock.season)
+            return blocks[at].forecast(origin, ahead, present, uniforms.select(rows))
 
         forecast = summaries.joined(pool.run(forecast_block, range(len(blocks))))
         return forecast.not_below_zero() if self.system.state["non_negative"] else forecast

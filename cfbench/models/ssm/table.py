@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cfbench.data import masked
 from cfbench.theory.rollout import CONSTANT
 
 Term = tuple[int, int]  # (variable, lag)
@@ -100,8 +101,11 @@ class Design(NamedTuple):
 class Table:
     """Row t is step `skip` + t of the data, so that every family is scored on the same rows."""
 
-    def __init__(self, values: Tensor, skip: int, scaling: Scaling | None = None) -> None:
-        """`values` is [time, variables], with NaN in gaps; `skip` is at least the largest lag."""
+    def __init__(self, values: Tensor, skip: int, scaling: Scaling | None = None, season: int = 1) -> None:
+        """`values` is [time, variables], with NaN in gaps; `skip` is at least the largest lag.
+
+        A gap fades from the latest value to the centre or, with a `season`, repeats the last cycle.
+        """
         self.scaling = scaling or Scaling.of(values)
         self.skip, self.rows, self.variables = skip, len(values) - skip, values.shape[1]
         scaled = (values - self.scaling.centre) / self.scaling.spread
@@ -110,7 +114,8 @@ class Table:
         times = torch.arange(len(values))[:, None]
         latest = times.where(self.observed, -1).cummax(0).values
         kept = self.scaling.persistence.pow(times - latest) * (latest >= 0)
-        self.filled = scaled.gather(0, latest.clamp(min=0)).nan_to_num(0.0) * kept
+        self.filled = masked.carried_forward(scaled.T, self.observed.T, season).T.nan_to_num(0.0)
+        self.filled *= kept if season == 1 else 1
         # The two further series are those of EMPTY and INTERCEPT.
         ones = torch.ones(1, len(values))
         self._series = torch.cat([self.filled.T.float(), 0 * ones, ones])

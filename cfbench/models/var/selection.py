@@ -14,7 +14,7 @@ from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models import logarithms
-from cfbench.models.seasons import usable_lags, usable_season, usable_year
+from cfbench.models.seasons import cycles_of, usable_lags, usable_season, usable_year
 from cfbench.models.validation import HEDGES, LEAST_GAIN, first_near_best, last_windows
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
 from cfbench.models.var.levers import Levers
@@ -92,11 +92,10 @@ def _scales(train: Panel, has_levers: bool) -> list[bool]:
 
 
 def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
-    """From none, through one and two seasons, to every cycle that GluonTS knows for the frequency."""
+    """From none, through one and two seasons, to the weeks and all of GluonTS's cycles for the frequency."""
     if season == 1:
         return [()]
-    usable = usable_lags(train)
-    cycles = [lag for lag in usable if lag % season == 0]
+    cycles = sorted({*cycles_of(train), *(lag for lag in usable_lags(train) if lag % season == 0)})
     weekly = [lag for lag in cycles if lag in (season, 2 * season) or lag % (7 * season) == 0]
     chosen = [cycles[:1], cycles[:2], weekly[:3], cycles[:7], cycles]
     return list(dict.fromkeys([(), *map(_around, chosen)]))
