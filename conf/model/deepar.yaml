@@ -2,7 +2,7 @@
 _target_: cfbench.models.neural.deepar.DeepAR
 width: 40
 layers: 2
-dropout: 0.0
+dropout: null # by default 0.15 in a training of over 3,000 steps, and otherwise 0
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season
 slips: 0.25 # the share of training windows that imitate a holiday, in long hourly or finer data

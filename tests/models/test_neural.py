@@ -14,7 +14,7 @@ from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, ModelError
 from cfbench.models.interface import Plan, Training
-from cfbench.models.neural import dropout
+from cfbench.models.neural import dropout, training
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.decoding import sample_levels
 from cfbench.models.neural.design import Design
@@ -221,3 +221,14 @@ def test_without_covariates_half_the_holidays_are_lulls():
     earlier = values[:, : design.history - 120]
     torch.testing.assert_close(earlier, earlier.round(), atol=1e-5, rtol=0)
     assert values[:, : design.history].min() > -1e-5
+
+
+@pytest.mark.parametrize(
+    ("given", "steps", "expected"),
+    [(None, None, 0), (None, 3000, 0), (None, 5000, 0.15), (0, 5000, 0), (0.3, 9, 0.3)],
+)
+def test_deepar_takes_dropout_by_itself_only_in_a_long_training(given, steps, expected, monkeypatch):
+    monkeypatch.setattr(training, "train", lambda models, *_: models)
+    plan = Plan(3, replicas=1, training=Training(steps))
+    (replica,) = cfbench.DeepAR(dropout=given).fit(panel_of(noise(2, 60)), plan)
+    assert replica.model.network.dropout.share == expected

@@ -57,7 +57,7 @@ def test_an_interrupted_run_resumes_with_the_added_settings_off(tmp_path, monkey
     command += ["dataset.horizon=3", "trainer.max_steps=20", "samples=8", "intervention=[within_ts]"]
     command += ["report=false", "out=deepar"]
     assert main(command) == 1 and "model.slips" in capsys.readouterr().err
-    assert main([*command, "model.slips=0"]) == 0
+    assert main([*command, "model.slips=0", "model.dropout=0.0"]) == 0
     assert json.loads((run / "run.json").read_text())["format_version"] == 2
     then, now = (pd.read_csv(folder / "results.csv")["value"] for folder in (FOLDERS / "deepar", run))
     pd.testing.assert_series_equal(now, then, rtol=1e-2)

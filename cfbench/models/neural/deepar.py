@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from cfbench.errors import require_count, require_share
+from cfbench.models.interface import Training
 from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
 
+LONG_STEPS, LONG_DROPOUT = 3000, 0.15
+
 
 class DeepARNetwork(StepNetwork):
-    def __init__(self, sizes: Sizes, layers: int, dropout: float) -> None:
+    def __init__(self, sizes: Sizes, layers: int = 2, dropout: float = 0.0) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.LSTM(sizes.width, sizes.width) for _ in range(layers))
         self.dropout, self.output = Dropout(dropout), nn.Linear(sizes.width, sizes.outputs)
@@ -71,17 +73,23 @@ class DeepARNetwork(StepNetwork):
 
 
 class DeepAR(Neural):
+    """A `dropout` of None is 0.15 in a training of over 3,000 steps, and 0 in a shorter one."""
+
     def __init__(
         self,
         width: int = 40,
         layers: int = 2,
-        dropout: float = 0.0,
+        dropout: float | None = None,
         context: int | None = None,
         target: str = "auto",
         slips: float = SLIPS,
     ) -> None:
         require_count("model.layers", layers, most=16)
-        require_share("model.dropout", dropout)
-        super().__init__(
-            partial(DeepARNetwork, layers=layers, dropout=dropout), width, None, context, target, slips
-        )
+        if dropout is not None:
+            require_share("model.dropout", dropout)
+        self.layers, self.dropout = layers, dropout
+        super().__init__(DeepARNetwork, width, None, context, target, slips)
+
+    def _network(self, sizes: Sizes, training: Training) -> nn.Module:
+        by_rule = LONG_DROPOUT if (training.max_steps or 0) > LONG_STEPS else 0.0
+        return DeepARNetwork(sizes, self.layers, by_rule if self.dropout is None else self.dropout)

@@ -61,7 +61,9 @@ class Neural(Forecaster):
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         design, device = Design.choose(train, plan.horizon, self.context, self.target), plan.training.device
-        models = [self._build(design, plan.horizon, plan.seed, k) for k in range(plan.replicas)]
+        models = [
+            self._build(design, plan.horizon, plan.training, plan.seed, k) for k in range(plan.replicas)
+        ]
         models[0].require_sound_network()
         from cfbench.models.neural import training  # Lightning takes seconds to import
 
@@ -82,14 +84,17 @@ class Neural(Forecaster):
         return [NeuralReplica(model, plan.horizon, device) for model in models]
 
     def restore(self, state: State, training: Training) -> Replica:
-        model = self._build(Design.restore(state["design"]), state["horizon"], seed=0, replica=0)
+        model = self._build(Design.restore(state["design"]), state["horizon"], training, seed=0, replica=0)
         model.load_state_dict(state["weights"])
         return NeuralReplica(model, state["horizon"], training.device)
 
-    def _build(self, design: Design, horizon: int, seed: int, replica: int) -> Model:
+    def _network(self, sizes: Sizes, training: Training) -> nn.Module:
+        return self.network(sizes)
+
+    def _build(self, design: Design, horizon: int, training: Training, seed: int, replica: int) -> Model:
         head = StudentT() if self.bins is None else Bins(self.bins)
         with global_generator.keyed(seed, replica, "weights"):
-            network = self.network(Sizes(self.width, head.outputs, design.context, horizon))
+            network = self._network(Sizes(self.width, head.outputs, design.context, horizon), training)
             if not isinstance(network, StepNetwork | HorizonNetwork):
                 raise InputError(f"{type(network).__name__} must be a cfbench.StepNetwork or HorizonNetwork.")
             if isinstance(network, HorizonNetwork):
