@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from scipy.signal import lfilter
 
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
@@ -13,6 +14,7 @@ from cfbench.models.interface import HIGH, LOW, Plan
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.models.ssm.nowcast import Density, density_of, metropolis_hastings
 from cfbench.models.ssm.table import Table
+from cfbench.models.ssm.transforms import wanders
 from cfbench.randomness import Uniforms, stream
 from tests.support import noise, panel_of
 
@@ -140,3 +142,18 @@ def test_a_gap_of_a_whole_season_keeps_the_season():
     values[:, -36:-4] = torch.nan
     found = forecast(replica, Query(panel_of(values, Clock(season=12)), 12)).mean[0]
     torch.testing.assert_close(found, 3 * wave[:12], atol=0.4, rtol=0)
+
+
+@pytest.mark.parametrize(("root", "steps", "share"), [(1, 1200, 0.95), (0.95, 1200, 0), (1, 500, 0)])
+def test_only_long_random_walks_are_taken_to_wander(root, steps, share):
+    levels = torch.from_numpy(lfilter([1], [1, -root], noise(steps, 1000).numpy(), axis=0))
+    assert float(wanders(levels).double().mean()) == pytest.approx(share, abs=0.02)
+
+
+def test_a_random_walk_keeps_all_of_a_step():
+    panel = panel_of(noise(1, 1100).cumsum(1))
+    (replica,) = SSM().fit(panel, Plan(50, replicas=1))
+    plain = forecast(replica, Query(panel, 50)).mean[0]
+    edited = forecast(replica, Query(panel, 50), setting(0, -1, float(panel.values[0, -1]) + 2)).mean[0]
+    forced = forecast(replica, Query(panel, 50), setting(0, 0, float(plain[0]) + 2)).mean[0]
+    assert [float((one - plain)[-1]) for one in (edited, forced)] == pytest.approx([2, 2], abs=0.15)

@@ -23,7 +23,7 @@ from cfbench.models.ssm.own_past import fit_own_past, reach_of
 from cfbench.models.ssm.search import search
 from cfbench.models.ssm.settings import MAX_LAG, MAX_VARIABLES, Dynamics, Space
 from cfbench.models.ssm.table import Table
-from cfbench.models.ssm.transforms import Transforms
+from cfbench.models.ssm.transforms import Transforms, wanders
 from cfbench.models.var.selection import Options, choose
 from cfbench.randomness import Uniforms, stream
 
@@ -127,10 +127,14 @@ class SSM(Forecaster):
         if log:
             least[:series] = logarithms.floor(train)
         transforms = Transforms(least, differenced=torch.zeros_like(least, dtype=torch.bool))
+        if not cycles and not known + past:
+            transforms = transforms._replace(differenced=wanders(transforms.levels(values)))
         # Rows that lack their longest lags are left out, unless they are most of a short history.
         reach = max(reach_of(cycles), self.lags)
         padding = max(0, reach - max(train.length // 2, train.length - TRAINING_ROWS // 2))
-        table = Table(pad(transforms.levels(values), (0, 0, padding, 0), value=torch.nan), reach)
+        table = Table(
+            pad(transforms.modelled(transforms.levels(values)), (0, 0, padding, 0), value=torch.nan), reach
+        )
         covariates = [
             [(series + row * (known + past) + at, int(at >= known)) for at in range(known + past)]
             for row in range(series)

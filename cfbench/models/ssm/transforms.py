@@ -14,6 +14,8 @@ from cfbench.models.summaries import sample_quantiles
 from cfbench.theory.rollout import CONSTANT, Wiring
 
 NAMES = ("none", "log", "difference", "log_difference")
+DICKEY_FULLER = 14.1  # steps × (1 − autocorrelation), which 95% of random walks stay under
+TELLING_STEPS = 1000  # in fewer, a series that does return to its mean could pass for one
 
 
 class Transforms(NamedTuple):
@@ -50,6 +52,16 @@ class Transforms(NamedTuple):
 
     def modelled(self, levels: Tensor) -> Tensor:
         return levels.diff(dim=0, prepend=levels[:1] * torch.nan).where(self.differenced, levels)
+
+
+def wanders(levels: Tensor) -> Tensor:
+    """[variables]: which look like random walks, from [time, variables] with NaN in gaps.
+
+    Fitted in levels, they would be pulled back to their means, and to each other's.
+    """
+    changes = levels.diff(dim=0).square()
+    steps, spread = (~changes.isnan()).sum(0), (levels - levels.nanmean(0)).square().nanmean(0)
+    return (steps >= TELLING_STEPS) & (changes.nansum(0) < 2 * DICKEY_FULLER * spread)
 
 
 class InLevels:
