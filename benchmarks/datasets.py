@@ -1,4 +1,4 @@
-"""The real datasets of the benchmarks, looked for under CFBENCH_DATA. Two are subsets."""
+"""The real datasets of the benchmarks, looked for under CFBENCH_DATA. Some are subsets."""
 
 from __future__ import annotations
 
@@ -10,25 +10,30 @@ from cfbench.cli.compose import compose_jobs, hydra_for, settings_of
 from cfbench.cli.overrides import literal
 from cfbench.data.dataset import Dataset
 
+# Each file, and its dataset.* settings.
 FILES = {
-    "electricity_subset": ("lstnet/electricity_last_35_days.csv.gz", 7),
-    "traffic_subset": ("lstnet/traffic_20_series.csv.gz", 7),
-    "tourism": ("monash/tourism_monthly_dataset.tsf", 1),
+    "electricity_subset": ("lstnet/electricity_last_35_days.csv.gz", "horizon=24 windows=7"),
+    "traffic_subset": ("lstnet/traffic_20_series.csv.gz", "horizon=24 windows=7"),
+    "tourism": ("monash/tourism_monthly_dataset.tsf", "horizon=24"),
+    "web_traffic": ("monash/web_traffic_1000.tsf", "horizon=28 windows=2"),
+    "electricity_prices": ("epf/prices.csv.gz", "horizon=24 windows=10 known=[Exogenous1,Exogenous2]"),
+    "orange_juice": ("retail/orange_juice.csv.gz", "horizon=8 known=[price,deal,feature]"),
+    "pendulum": (
+        "pendulum/pendulum.csv.gz",
+        "horizon=10 windows=20 id=episode time=step value=arm_angle known=[voltage] past=[pendulum_angle]",
+    ),
+    "macro": ("macro/us_macro_quarterly.csv", "horizon=4 windows=8"),
+    "rivers": ("rivers/flood.csv", "horizon=24 windows=10"),
+    "storm": ("storm/metrics.csv", "horizon=10 windows=10"),
 }
 
 
 def overrides(name: str) -> list[str]:
     if name not in FILES:
         return [f"dataset={name}", *["dataset.season=1"] * (name == "exchange_rate")]
-    file, windows = FILES[name]
+    file, settings = FILES[name]
     path = literal(str(Path(os.environ["CFBENCH_DATA"], file)))
-    return [
-        "dataset=file",
-        f"dataset.path={path}",
-        f"dataset.name={name}",
-        "dataset.horizon=24",
-        f"dataset.windows={windows}",
-    ]
+    return ["dataset=file", *(f"dataset.{one}" for one in (f"path={path}", f"name={name}", *settings.split()))]
 
 
 def built(group: str, *lines: str) -> object:

@@ -1,0 +1,12 @@
+out: answers/discover
+workers: 2
+run: discover
+scenario: force.csv
+future: null
+horizon: null
+expected_sign: null
+doses: []
+samples: 8
+seed: 0
+accelerator: auto
+trust: []

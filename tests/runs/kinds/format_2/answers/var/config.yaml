@@ -1,0 +1,12 @@
+out: answers/var
+workers: 2
+run: var
+scenario: cut.csv
+future: plan.csv
+horizon: null
+expected_sign: null
+doses: []
+samples: 8
+seed: 0
+accelerator: auto
+trust: []

@@ -1,0 +1,53 @@
+out: discover
+workers: 2
+dataset:
+  horizon: 3
+  _target_: cfbench.data.readers.file.FileSource
+  path: shops.csv
+  windows: 1
+  name: null
+  id: []
+  time: []
+  value: null
+  columns: []
+  freq: null
+  season: null
+  missing: mask
+  known: []
+  past: []
+  static: []
+  categorical: []
+  dayfirst: null
+  decimal: null
+  timezone: null
+  sheet: null
+  encoding: utf-8
+columns: []
+start: null
+end: null
+lags: 1
+transform:
+  a: log
+  b: log_difference
+required:
+- a->c
+forbidden: []
+responses_at: []
+estimator: kalman
+iterations: 1000
+order: 1
+volatility_order: 1
+noise: mixture
+replicas: 2
+seed: 0
+report: false
+name: ssm
+model:
+  _target_: cfbench.models.ssm.forecaster.SSM
+  graph: true
+  lags: 1
+  order: 1
+  volatility_order: 1
+  noise: mixture
+  log: null
+  hedge: null
