@@ -33,7 +33,10 @@ def overrides(name: str) -> list[str]:
         return [f"dataset={name}", *["dataset.season=1"] * (name == "exchange_rate")]
     file, settings = FILES[name]
     path = literal(str(Path(os.environ["CFBENCH_DATA"], file)))
-    return ["dataset=file", *(f"dataset.{one}" for one in (f"path={path}", f"name={name}", *settings.split()))]
+    return [
+        "dataset=file",
+        *(f"dataset.{one}" for one in (f"path={path}", f"name={name}", *settings.split())),
+    ]
 
 
 def built(group: str, *lines: str) -> object:

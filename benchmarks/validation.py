@@ -1,7 +1,7 @@
 """Accuracy and time on validation windows of all the development data. No test window is read.
 
-    python -m benchmarks.validation OUT.csv [DATASET|MODEL ...]    # measure
-    python -m benchmarks.validation OUT.csv --against EARLIER.csv  # geometric means of the ratios
+python -m benchmarks.validation OUT.csv [DATASET|MODEL ...]    # measure
+python -m benchmarks.validation OUT.csv --against EARLIER.csv  # geometric means of the ratios
 """
 
 from __future__ import annotations

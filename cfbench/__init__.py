@@ -33,6 +33,7 @@ _HOMES = {
     "check_model": "conformance",
     "discover": "api.discover",
     "load": "api.load",
+    "planted_truth": "conformance.planted",
     "whatif": "api.whatif",
 }
 __all__ = ["theory"]

@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _open_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+_in_a_worker: ContextVar[bool] = ContextVar("worker", default=False)
 
 
 def available_cpus() -> int:
@@ -38,6 +39,7 @@ def _torch_threads(count: int) -> Iterator[None]:
 
 
 def _start_worker() -> None:
+    _in_a_worker.set(True)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
 
@@ -65,6 +67,8 @@ def workers(size: int | None = None) -> Iterator[ThreadPoolExecutor]:
 
 def run(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, side by side, in order. Workers do not inherit `torch.no_grad`."""
+    if _in_a_worker.get():  # the others are busy too
+        return list(map(function, items))
     with workers() as executor:
         return list(executor.map(function, items))
 

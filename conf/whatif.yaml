@@ -4,7 +4,7 @@ defaults:
 
 run: ??? # a folder written by train or discover
 scenario: ??? # a CSV with the header unique_id,column,start,end,op,value
-future: null # planned values of the known covariates, laid out like the data; by default the last are held
+future: null # planned values of the known covariates, laid out like the data; by default their expected paths
 horizon: null # steps to forecast; by default the run's
 expected_sign: null # 1 if raising the scenario's first column should raise the forecast, -1 if it should lower it
 doses: [] # further multiples of the scenario's change to try, as in [-1,0.5,2]

@@ -16,7 +16,7 @@ from cfbench import specs
 from cfbench.data.readers import Layout, read_panel
 from cfbench.errors import InputError, require_choice, require_number, some_of
 from cfbench.models.ssm.discovery import Findings, find
-from cfbench.models.ssm.forecaster import SSMReplica
+from cfbench.models.ssm.replica import SSMReplica
 from cfbench.models.ssm.request import Request
 from cfbench.randomness import stream
 from cfbench.report.discovery_summary import edge_cells, headline
@@ -45,9 +45,13 @@ class Discovery(Findings):
         for name, value in given.items():
             require_number(name, value)
         row = torch.tensor([[given.get(name, torch.nan) for name in panel.ids]], dtype=torch.float64)
-        (block,) = cast(SSMReplica, self.replicas[0]).system.blocks
+        replica, target = cast(SSMReplica, self.replicas[0]), panel.ids.index(unknown[0])
+        levels = replica.transform.levels(
+            torch.cat([panel.with_gaps(), row.T], 1), torch.arange(panel.series)
+        )
         generator = stream(self.config["seed"], "nowcast")
-        samples = block.nowcast(torch.cat([panel.with_gaps().T, row]), panel.ids.index(unknown[0]), generator)
+        samples = replica.system.blocks[0].nowcast(levels.T, target, generator)
+        samples = samples.exp() if replica.transform.log[target] else samples
         summary = {"mean": samples.mean(), "low": samples.quantile(0.025), "high": samples.quantile(0.975)}
         return pd.Series({key: float(value) for key, value in summary.items()}, name=unknown[0])
 

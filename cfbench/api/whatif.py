@@ -89,7 +89,8 @@ def whatif(
     Args:
         run: a folder of `train` or `discover`, or what `cfbench.audit`, `discover` or `load` returned.
         scenario: rows of unique_id, column, start, end, op and value: a file, a DataFrame or a list of dicts.
-        future: the planned values of known covariates, laid out like the data. By default the last are held.
+        future: the planned values of known covariates, laid out like the data. By default a
+            pattern goes on, an event ends and the rest stay.
         horizon: steps to forecast; by default the run's.
         samples: paths for each series, from models that sample.
         expected_sign: 1 or -1: which way the forecast should go when the scenario's first column rises.

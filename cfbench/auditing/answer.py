@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +12,15 @@ import torch
 from torch import Tensor
 
 from cfbench.auditing import support
+from cfbench.auditing.effect_intervals import confidence_interval, describe_interval, replica_interval
+from cfbench.auditing.metrics import effect_sizes
 from cfbench.auditing.metrics.base import centres
 from cfbench.auditing.metrics.moves import Moves, direction
-from cfbench.auditing.spread import describe_interval, replica_interval
 from cfbench.auditing.whatif import AS_WRITTEN, PLAIN, Question
 from cfbench.data.edits import Edit, Query
+from cfbench.data.panel import Panel
+from cfbench.models.interface import Forecast
+from cfbench.preprocessing.notes import which
 
 FEATURED_SERIES = 6
 HISTORY_SHOWN = (12, 400)
@@ -26,35 +29,84 @@ NO_CHANGE = "The scenario changes nothing: its cells already have those values, 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Answer:
-    """Mean forecasts in the data's units, averaged over replicas. low and high are the effect's 95% interval.
+    """Mean forecasts in the data's units, averaged over replicas. See `effect_sizes` for sums and shares.
 
-    A sum over series counts those that the scenario changes or moves.
+    low and high are the effect's 95% confidence interval or, without `has_confidence`, the replicas' range.
+    replica_low and replica_high are always that range.
     """
 
-    table: pd.DataFrame  # unique_id, ds, plain, intervened, effect, low, high
+    table: pd.DataFrame  # unique_id, ds, plain, intervened, effect, low, high, replica_low, replica_high
     totals: pd.DataFrame  # unique_id, the same summed over the horizon, relative; the most moved first
-    by_step: pd.DataFrame  # step (from 1), the same summed over series
-    summary: pd.DataFrame  # metric, value, low, high
+    by_step: pd.DataFrame  # step (from 1), the same summed over series, relative
+    summary: pd.DataFrame  # metric, value, low, high, replica_low, replica_high
     by_dose: pd.DataFrame  # dose, replica, effect_total, effect_relative
     history: pd.DataFrame  # unique_id, ds, plain, intervened: the last steps of the most moved series
     target: str
     summed: int  # how many series such a sum holds; 0 unless a covariate is changed, as units may then differ
+    has_confidence: bool
     warnings: Sequence[str]  # why the training data may not speak for this scenario
     notes: Sequence[str]
 
 
+class Comparison(NamedTuple):
+    """Plain and intervened forecasts [2, fits, ..., cells]. Intervals do not add up, so cells are summed first."""
+
+    replicas: Tensor
+    refits: Tensor | None
+
+    def arranged(self, change: Callable[[Tensor], Tensor]) -> Comparison:
+        return Comparison(change(self.replicas), None if self.refits is None else change(self.refits))
+
+    def effect(self) -> dict[str, Tensor]:
+        return self._with_intervals(lambda plain, intervened: (intervened - plain).sum(-1))
+
+    def relative(self) -> dict[str, Tensor]:
+        return self._with_intervals(
+            lambda plain, intervened: effect_sizes.relative(intervened - plain, plain)
+        )
+
+    def table(self, with_relative: bool = True, **labels: Any) -> pd.DataFrame:
+        (plain, intervened), effect = self.replicas.sum(-1).mean(1), self.effect()
+        columns = {"plain": plain, "intervened": intervened, "effect": effect.pop("value")}
+        columns |= {side: effect.pop(side) for side in ("low", "high")}
+        columns |= {"relative": self.relative()["value"]} if with_relative else {}
+        return pd.DataFrame(
+            labels | {name: cells.flatten().numpy() for name, cells in (columns | effect).items()}
+        )
+
+    def _with_intervals(self, measure: Callable[[Tensor, Tensor], Tensor]) -> dict[str, Tensor]:
+        values = measure(*self.replicas)
+        spread = replica_interval(values)
+        low, high = (
+            spread if self.refits is None else confidence_interval(measure(*self.refits), values.mean(0))
+        )
+        return {
+            "value": values.mean(0),
+            "low": low,
+            "high": high,
+            "replica_low": spread[0],
+            "replica_high": spread[1],
+        }
+
+
 def answer(question: Question, replicas_differ_by: str) -> Answer:
-    query, panel, train = question.query, question.query.history, question.train
-    forecasts = question.forecasts()
+    query, panel, train, included = (
+        question.query,
+        question.query.history,
+        question.train,
+        question.scenario.included,
+    )
+    forecasts, refits, notes = question.forecasts()
     plain, intervened = (
         centres(forecasts[PLAIN]),
         centres(forecasts[AS_WRITTEN]),
     )  # [replicas, series, horizon]
     edits = question.edits(plain.mean(0))
     changed = support.touched(panel.series, edits)
-    involved = changed | (intervened != plain).any(0).any(1)
+    involved = effect_sizes.involved(changed, plain, intervened) & included
     moves = Moves.of(forecasts[PLAIN], forecasts[AS_WRITTEN], train)
     order = moves.size.mean(0).where(involved, -1.0).argsort(descending=True, stable=True)
+    order = order[included[order]]
 
     pulls_lever = any(edit.column for edit in edits)
     flags = {"out_of_range": support.out_of_range(train, edits, "The scenario")}
@@ -66,62 +118,86 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
     shares = {name: float(mark[..., changed].double().mean()) for name, mark in marks.items() if edits}
 
     # Among a few variables, those that stay put are part of the answer.
-    shown = int(involved.sum()) if pulls_lever or panel.series > FEATURED_SERIES else panel.series
+    shown = int(involved.sum()) if pulls_lever or len(order) > FEATURED_SERIES else len(order)
     by_dose = _by_dose({dose: centres(some)[:, involved] for dose, some in forecasts.items()})
-    totals = _compared(plain.sum(2), intervened.sum(2), unique_id=panel.ids)
-    size = plain.abs().sum(2).mean(0)
-    totals["relative"] = totals["effect"] / size.where(size > 0, torch.nan).numpy()
-    steps = torch.arange(query.horizon)
-    notes = [*question.notes, *(note for replica in question.replicas for note in replica.notes)]
-    if question.scenario.forces_future:
-        notes += [replica.forced_values_note for replica in question.replicas if replica.forced_values_note]
-    if any(noise is not None for _, _, noise in forecasts[PLAIN]):
-        notes.append("This model draws its own random numbers, so the effect includes their noise.")
-    notes += [describe_interval(len(plain), replicas_differ_by), support.causal_caveat(panel, edits)]
+    both, kept = Comparison(torch.stack([plain, intervened]), refits), panel.select(included.nonzero()[:, 0])
+    steps, ids = torch.arange(query.horizon), np.array(panel.ids, dtype=object)
     warnings = [note for flag in flags.values() for note in flag.notes] if edits else [NO_CHANGE]
     return Answer(
-        table=_compared(plain, intervened, unique_id=_each(panel.ids, query.horizon), ds=panel.labels(steps)),
-        totals=totals.iloc[order.numpy()].reset_index(drop=True),
-        by_step=_compared(plain[:, involved].sum(1), intervened[:, involved].sum(1), step=steps.numpy() + 1),
-        summary=_summary(by_dose[by_dose["dose"] == AS_WRITTEN], shares),
+        table=both.arranged(lambda cells: cells[:, :, included, :, None]).table(
+            with_relative=False, unique_id=_each(kept.ids, query.horizon), ds=kept.labels(steps)
+        ),
+        totals=both.arranged(lambda cells: cells[:, :, order]).table(unique_id=ids[order.numpy()]),
+        by_step=both.arranged(lambda cells: cells[:, :, involved].mT).table(step=steps.numpy() + 1),
+        summary=_summary(both.arranged(lambda cells: cells[:, :, involved].flatten(2)), by_dose, shares),
         by_dose=by_dose,
         history=_history(query, edits, order[: min(max(shown, 1), FEATURED_SERIES)]),
         target=panel.target,
         summed=int(involved.sum()) * pulls_lever,
-        warnings=(*warnings, *support.unseen_categories(train, query.edited(edits))),
-        notes=tuple(dict.fromkeys(notes)),
+        has_confidence=refits is not None,
+        warnings=(
+            *_left_out(panel, included),
+            *warnings,
+            *support.unseen_categories(train, query.edited(edits)),
+        ),
+        notes=tuple(
+            dict.fromkeys(
+                [
+                    *question.notes,
+                    *notes,
+                    *_notes(question, forecasts[PLAIN], refits is not None, replicas_differ_by),
+                    support.causal_caveat(panel, edits),
+                ]
+            )
+        ),
     )
+
+
+def _left_out(panel: Panel, included: Tensor) -> list[str]:
+    if included.all():
+        return []
+    last = panel.clock.label(int(panel.ends[included].max()) - 1)
+    return [
+        f"Left out, as they ended before {last}: {which(panel, ~included)}. A row that names one includes it."
+    ]
+
+
+def _notes(question: Question, plain: Sequence[Forecast], has_confidence: bool, differ_by: str) -> list[str]:
+    replicas = question.replicas
+    notes = [replica.forced_values_note for replica in replicas] * question.scenario.forces_future
+    if any(forecast.mean_noise is not None for forecast in plain):
+        notes.append("This model draws its own random numbers, so the effect includes their noise.")
+    if (centres(plain) < 0).any():
+        notes.append("Some forecasts are negative, so a relative effect is a share of their absolute values.")
+    notes += [describe_interval(len(replicas), differ_by, has_confidence), replicas[0].interval_note]
+    return [note for note in notes if note]
 
 
 def _each(ids: Sequence[str], steps: int) -> np.ndarray:
     return np.array(ids, dtype=object).repeat(steps)
 
 
-def _compared(plain: Tensor, intervened: Tensor, **labels: Any) -> pd.DataFrame:
-    """A row for each cell of forecasts [replicas, ...]. Sum them first: intervals do not add up."""
-    effect = intervened - plain
-    low, high = replica_interval(effect)
-    columns = {"plain": plain.mean(0), "intervened": intervened.mean(0), "effect": effect.mean(0)}
-    columns |= {"low": low, "high": high}
-    return pd.DataFrame(labels | {name: values.flatten().numpy() for name, values in columns.items()})
-
-
 def _by_dose(means: Mapping[float, Tensor]) -> pd.DataFrame:
-    totals = torch.stack([(some - means[PLAIN]).sum((1, 2)) for some in means.values()])  # [doses, replicas]
-    rows = pd.MultiIndex.from_product([means, range(totals.shape[1])], names=["dose", "replica"])
-    size = means[PLAIN].abs().sum((1, 2)).mean()
-    columns = {"effect_total": totals, "effect_relative": totals / size.where(size > 0, torch.nan)}
-    return pd.DataFrame({name: v.flatten().numpy() for name, v in columns.items()}, rows).reset_index()
+    plain = means[PLAIN].flatten(1)
+    effects = [some.flatten(1) - plain for some in means.values()]
+    rows = pd.MultiIndex.from_product([means, range(len(plain))], names=["dose", "replica"])
+    columns = {
+        "effect_total": [effect.sum(1) for effect in effects],
+        "effect_relative": [effect_sizes.relative(effect, plain) for effect in effects],
+    }
+    return pd.DataFrame(
+        {name: torch.cat(parts).numpy() for name, parts in columns.items()}, rows
+    ).reset_index()
 
 
-def _summary(by_replica: pd.DataFrame, shares: Mapping[str, float]) -> pd.DataFrame:
-    rows = []
-    for name in ("effect_total", "effect_relative"):
-        values = torch.tensor(by_replica[name].to_numpy())
-        rows.append((name, *map(float, (values.mean(), *replica_interval(values)))))
-    rows += [(name, share, math.nan, math.nan) for name, share in shares.items()]
-    table = pd.DataFrame(rows, columns=["metric", "value", "low", "high"])
-    return table.dropna(subset="value", ignore_index=True)
+def _summary(whole: Comparison, by_dose: pd.DataFrame, shares: Mapping[str, float]) -> pd.DataFrame:
+    sizes = {"effect_total": whole.effect(), "effect_relative": whole.relative()}
+    rows = [
+        {"metric": name} | {key: float(cell) for key, cell in size.items()} for name, size in sizes.items()
+    ]
+    spread = by_dose.loc[by_dose["dose"] == AS_WRITTEN, "effect_relative"].std()
+    rows += [{"metric": name, "value": value} for name, value in {"effect_spread": spread, **shares}.items()]
+    return pd.DataFrame(rows).dropna(subset="value", ignore_index=True)
 
 
 def _history(query: Query, edits: Sequence[Edit], rows: Tensor) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from cfbench.errors import InputError, ModelError, require_count, some_of
 from cfbench.models.adapters.outside import Outside
 from cfbench.models.adapters.seen import unseen
 from cfbench.models.interface import Forecast, Replica
+from cfbench.models.transformed import observing
 from cfbench.randomness import Uniforms
 
 Summary = TypeVar("Summary", Forecast, Truth)
@@ -76,7 +77,17 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, protocol: P
             scorer.add(name, evidence)
             long.add(name, evidence)
             del evidence  # before the next condition's forecasts take up memory
-    notes = [*dataset.notes, *(note for replica in replicas for note in replica.notes), *unseen_notes]
+    # Windows differ in the series that a remark names after its colon, so the latest speaks for all.
+    fitted = [note for replica in replicas for note in replica.notes]
+    found = (
+        note for window in gatherer.observers for one in window for note in one.notes if note not in fitted
+    )
+    notes = [
+        *dataset.notes,
+        *fitted,
+        *{note.partition(": ")[0]: note for note in found}.values(),
+        *unseen_notes,
+    ]
     notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
     return scorer.results(model, long, notes)
 
@@ -97,14 +108,17 @@ class _Gatherer:
         windows = range(dataset.windows)
         self.queries = [dataset.query(window) for window in windows]
         self.uniforms = [Uniforms.keyed(self.seed, w, dataset.panel.ids, protocol.samples) for w in windows]
+        self.observers = [observing(replicas, query.history) for query in self.queries]
         self.plain: list[Forecast] = []
 
     def under(self, intervention: Intervention | None) -> Evidence:
         dataset, queries = self.dataset, self.queries
         edits = [intervention.edits(q, self.seed, w) if intervention else [] for w, q in enumerate(queries)]
         by_window = []
-        for query, window_edits, numbers in zip(queries, edits, self.uniforms, strict=True):
-            by_window.append(forecast_all(self.replicas, query.edited(window_edits), numbers))
+        for replicas, query, window_edits, numbers in zip(
+            self.observers, queries, edits, self.uniforms, strict=True
+        ):
+            by_window.append(forecast_all(replicas, query.edited(window_edits), numbers))
             self.advance(len(self.replicas))
         forecasts = [_across_windows(windows) for windows in zip(*by_window, strict=True)]
         if intervention is None:

@@ -42,7 +42,7 @@ def findings(results: Results, replicas_differ_by: str = "training seed") -> lis
             f"The replicas differ by {replicas_differ_by}. Where they disagree, at least one is wrong; where "
             "they agree, they can still be wrong together, so agreement is no evidence of a right answer."
         )
-    return [*effect_findings(results.table), *sentences]
+    return [*effect_findings(results.table, results.by_step), *sentences]
 
 
 def _verdict(changes: pd.DataFrame, headline: pd.Series) -> list[str]:

@@ -54,40 +54,49 @@ def sample_correlation(values: Tensor, observed: Tensor, lags: Tensor) -> Tensor
 
 def estimated(train: Panel, replicas: Sequence[VARReplica]) -> Windows | None:
     """None where the window is too large."""
-    lags, scaling = replicas[0].system.lags, replicas[0].scaling
+    lags, transform = replicas[0].system.lags, replicas[0].transform
     count, members = replicas[0].members.shape
     groups = _affordable(count, members, len(lags))
     if groups is None:
         return None
     rows = replicas[0].members[groups]
-    values, observed = (
-        scaling.apply(train.values[rows, -MOST_STEPS:], rows),
-        train.observed[rows, -MOST_STEPS:],
-    )
+    train = transform.training(train)
+    values, observed = train.values[rows, -MOST_STEPS:], train.observed[rows, -MOST_STEPS:]
     centre, deviation = masked.moments(values, observed)
     counted = (rows >= 0) & (deviation > 0)
     deviation = deviation.where(counted, 1.0)
     residual = torch.stack([replica.system.shocks[groups].square().sum(-1) for replica in replicas]).mean(0)
+
+    def standardise(raw: Tensor) -> Tensor:
+        scaled = (transform.levels(raw, rows) - transform.centre[rows, None]) / transform.scale[rows, None]
+        return ((scaled - centre[..., None]) / deviation[..., None]).nan_to_num(0.0)
+
     return Windows(
         rows,
         counted,
         sample_correlation(values, observed & counted[..., None], lags),
-        lambda raw: (scaling.apply(raw, rows) - centre[..., None]) / deviation[..., None],
+        standardise,
         residual / deviation**2,
         None,
     )
 
 
 def exact(truth: System, replicas: Sequence[VARReplica]) -> Windows | None:
-    """For a stable truth, and fits in levels of consecutive rows. None where the window is too large."""
+    """For a stable truth, and fits in levels. None where the window is too large."""
     series, true_size = truth.intercept.numel(), truth.intercept.shape[1]
-    size = min(math.lcm(true_size, replicas[0].members.shape[1]), series)
+    members = replicas[0].members
+    group, effect, cause = replicas[0].system.weights.any(2).nonzero(as_tuple=True)
+    pairs = torch.stack([members[group, effect], members[group, cause]])
+    pairs = pairs[:, (pairs >= 0).all(0)]
+    sizes = (true_size, min(math.lcm(true_size, members.shape[1]), series), series)
+    size = next(size for size in sizes if (pairs[0] // size).equal(pairs[1] // size))
     lags = torch.cat([truth.lags, replicas[0].system.lags]).unique()
     blocks = _affordable(-(-series // size), size, len(lags))
     if blocks is None or truth.reach * true_size > MOST_ENTRIES:
         return None
     rows = blocks[:, None] * size + torch.arange(size)
     rows = rows.where(rows < series, -1)
+    places = members.flatten().argsort()[-series:][rows].where(rows >= 0, -1)  # among the fits' groups
 
     autocovariance = _autocovariance(truth, int(lags.max()))
     covariance = window_covariance(_in_blocks(autocovariance, rows), lags)
@@ -95,7 +104,7 @@ def exact(truth: System, replicas: Sequence[VARReplica]) -> Windows | None:
     mean = torch.linalg.solve(identity - truth.weights.sum(2), truth.intercept).flatten()[rows]
     deviation = autocovariance[:, 0].diagonal(0, -2, -1).sqrt().flatten()[rows]
 
-    def standardised(system: System, centre: Tensor, unit: Tensor) -> Tensor:
+    def standardised(system: System, rows: Tensor, centre: Tensor, unit: Tensor) -> Tensor:
         """The one-step forecast's coefficients, of a system that works on (value − centre) ÷ unit."""
         weights = covariance.new_zeros(len(rows), len(lags), size, size)
         weights[:, torch.searchsorted(lags, system.lags)] = _in_blocks(system.weights.transpose(1, 2), rows)
@@ -104,8 +113,10 @@ def exact(truth: System, replicas: Sequence[VARReplica]) -> Windows | None:
         slopes = (weights * stretch[:, None, None]).transpose(1, 2).flatten(2)
         return torch.cat([slopes, constant[..., None]], -1) / stretch[..., None]
 
-    best = standardised(truth, torch.zeros_like(mean), torch.ones_like(mean))
-    fits = [standardised(r.system, r.scaling.centre[rows], r.scaling.deviation[rows]) for r in replicas]
+    best = standardised(truth, rows, torch.zeros_like(mean), torch.ones_like(mean))
+    fits = [
+        standardised(r.system, places, r.transform.centre[rows], r.transform.scale[rows]) for r in replicas
+    ]
     return Windows(
         rows,
         rows >= 0,

@@ -48,6 +48,7 @@ class Change(NamedTuple):
 @dataclass(frozen=True)
 class Scenario:
     changes: tuple[Change, ...]  # in the order in which their columns are first named
+    included: Tensor  # [series] bool: the current series, and those that a row names
     notes: tuple[str, ...]  # how the rows were understood
 
     @property
@@ -61,7 +62,8 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
     table = _with_full_header(read_table(rows, layout and replace(layout, decimal=None)))
     series, columns = _addresses(table, panel)
     ops, values = _operations(table, panel, columns)
-    row, cell_series, step = _cells(table, panel, horizon, series, columns)
+    included = _current(panel) | np.isin(np.arange(panel.series), series)
+    row, cell_series, step = _cells(table, panel, horizon, series, columns, np.flatnonzero(included))
     scale = np.select([ops == "set", ops == "multiply"], [0.0, values], 1.0)
     offset = np.where(ops == "multiply", 0.0, values)
     changes = []
@@ -76,7 +78,16 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
         for at in range(min(len(table), ROWS_DESCRIBED))
     ]
     notes += [f"and {len(table) - ROWS_DESCRIBED:,} more rows"] * (len(table) > ROWS_DESCRIBED)
-    return Scenario(tuple(changes), (f"Scenario: {'; '.join(notes)}.", *table.notes))
+    return Scenario(
+        tuple(changes), torch.from_numpy(included), (f"Scenario: {'; '.join(notes)}.", *table.notes)
+    )
+
+
+def _current(panel: Panel) -> np.ndarray:
+    """[series]: not discontinued. The forecast of one that ended earlier would be for dates that have passed."""
+    ends = np.sort(panel.ends.numpy())
+    present = ends[-2] if panel.series > 2 else ends[-1]  # one series that runs on does not end the others
+    return (panel.ends.numpy() >= present) | (not panel.clock.shared)
 
 
 def _with_full_header(table: Table) -> Table:
@@ -164,18 +175,20 @@ def _operations(table: Table, panel: Panel, columns: np.ndarray) -> tuple[np.nda
 
 
 def _cells(
-    table: Table, panel: Panel, horizon: int, series: np.ndarray, columns: np.ndarray
+    table: Table, panel: Panel, horizon: int, series: np.ndarray, columns: np.ndarray, every: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, series and step of every cell that a row covers, in the order of the rows."""
     ends, clock = panel.ends.numpy(), panel.clock
     near = np.unique(np.unique(ends)[:, None] + np.arange(-horizon, horizon))
-    start, end = (ticks_on(table, [name], clock, near) for name in ("start", "end"))
+    (start, start_until), (end_from, end) = (
+        ticks_on(table, [name], clock, near, periods=True) for name in ("start", "end")
+    )
     if (backwards := np.flatnonzero(end < start)).size:
         raise table.error(backwards[0], "its end is before its start.")
     past_only = np.isin(columns, [name for name, c in panel.covariates.items() if c.role == "past"])
 
-    row, within = _runs(np.where(series == EVERY_SERIES, panel.series, 1))  # [pairs of a row and a series]
-    which = np.where(series[row] == EVERY_SERIES, within, series[row])
+    row, within = _runs(np.where(series == EVERY_SERIES, len(every), 1))  # [pairs of a row and a series]
+    which = np.where(series[row] == EVERY_SERIES, every[within], series[row])
     earliest = (ends - panel.length + panel.first_observed().numpy())[which]
     latest = ends[which] + np.where(past_only[row], 0, horizon) - 1
     first = np.maximum(np.where(np.isnan(start[row]), ends[which], start[row]), earliest)
@@ -183,8 +196,10 @@ def _cells(
 
     pairs = np.flatnonzero(within == 0)
     opens, closes = np.minimum.reduceat(earliest, pairs), np.maximum.reduceat(latest, pairs)
-    too_late = np.fmax(start, end) > closes
-    if (wrong := np.flatnonzero((start < opens) | too_late | (np.add.reduceat(counts, pairs) == 0))).size:
+    too_late = np.fmax(start, end_from) > closes  # a period may reach past either end
+    if (
+        wrong := np.flatnonzero((start_until < opens) | too_late | (np.add.reduceat(counts, pairs) == 0))
+    ).size:
         at = wrong[0]
         opening, closing = clock.label(opens[at]), clock.label(closes[at])
         given = " to ".join("(empty)" if np.isnan(t) else clock.label(int(t)) for t in (start[at], end[at]))

@@ -19,7 +19,7 @@ class Terms:
 
     values: Tensor  # [scores, series, windows, steps]; the final scores, such as one a replica, are averaged
     weights: Tensor  # [series, windows, steps], or what broadcasts to it
-    over: Literal["pooled", "mean", "median"] = "pooled"
+    over: Literal["pooled", "mean", "median", "sum"] = "pooled"
     root: bool = False
     by_window: bool = False
 
@@ -80,8 +80,9 @@ class Terms:
 
         if self.over == "pooled":
             scores = self._score(total(values), total(weights))
-        elif self.over == "mean":
-            scores = total(self._score(values, weights).nan_to_num(0.0)) / total((weights > 0).double())
+        elif self.over in ("mean", "sum"):
+            scores = total(self._score(values, weights).nan_to_num(0.0))
+            scores = scores if self.over == "sum" else scores / total((weights > 0).double())
         else:
             scores = torch.stack([_median(score, counts) for score in self._score(values, weights)])
         return (scores.clamp(min=0) if self.root else scores).mean(0)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,18 +13,21 @@ from torch import Tensor
 from cfbench import pool, progress
 from cfbench.auditing import support
 from cfbench.auditing.engine import forecast_all
+from cfbench.auditing.expected_paths import expected_paths
+from cfbench.auditing.metrics.base import centres
 from cfbench.auditing.scenario import Scenario, read_scenario
-from cfbench.data import masked
 from cfbench.data.dataset import Dataset
 from cfbench.data.edits import Edit, Query
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_HORIZON, MAX_SAMPLES
 from cfbench.data.panel import Panel
 from cfbench.data.readers import Layout, read_planned
-from cfbench.errors import InputError, require_choice, require_count, require_number, some_of
+from cfbench.errors import InputError, require_choice, require_count, require_number
 from cfbench.models.interface import Forecast, Replica
+from cfbench.models.transformed import observing
 from cfbench.randomness import Uniforms
 
 PLAIN, AS_WRITTEN = 0.0, 1.0  # doses
+REFIT_SAMPLES = 16  # a refit's plain and intervened paths share their noise, so few serve
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class Asking:
         for dose in self.doses:
             require_number("A dose", dose)
         object.__setattr__(self, "doses", tuple(sorted({PLAIN, AS_WRITTEN, *map(float, self.doses)})))
+
+
+class Forecasts(NamedTuple):
+    by_dose: Mapping[float, Sequence[Forecast]]  # each replica's, without quantiles
+    refits: Tensor | None  # [plain and intervened, groups, series, horizon] of the model's jackknife
+    notes: list[str]  # the replicas'
 
 
 @dataclass(frozen=True)
@@ -77,9 +86,9 @@ class Question:
         require_count("Series × horizon × replicas × doses", cells, most=MAX_FORECAST_CELLS)
         checked = read_scenario(scenario, panel, horizon, layout)
         _require_answerable(checked, panel, replicas, asking)
-        planned, notes = (
-            _held(panel, horizon) if future is None else _planned(future, dataset, horizon, layout)
-        )
+        planned, notes = expected_paths(panel, horizon)
+        if future is not None:
+            planned, notes = _planned(future, dataset, planned, checked.included, layout)
         query = Query(panel, horizon, planned)
         return cls(dataset.train, query, checked, replicas, asking, (*checked.notes, *notes))
 
@@ -88,22 +97,30 @@ class Question:
         edits = [change.edit(replace(self.query, forced=plain), dose) for change in self.scenario.changes]
         return [edit for edit in support.moved(self.query, edits) if len(edit.value)]
 
-    def forecasts(self) -> dict[float, list[Forecast]]:
-        """For each dose and replica, without quantiles."""
-        query, asking = self.query, self.asking
-        uniforms = Uniforms.keyed(asking.seed, 0, query.history.ids, asking.samples, "whatif")
-        found: dict[float, list[Forecast]] = {dose: [] for dose in asking.doses}
-        with pool.workers(), progress.task("Forecasting", len(self.replicas) * len(found)) as advance:
-            for index, replica in enumerate(self.replicas):
-                # Each replica has numbers of its own, so that sampling error shows in their spread.
-                numbers = replace(uniforms, seed=uniforms.seed + index)
-                (plain,) = forecast_all([replica], query, numbers)
-                for dose, forecasts in found.items():
-                    edits = self.edits(plain.centre, dose) if dose != PLAIN else []
-                    (forecast,) = forecast_all([replica], query.edited(edits), numbers) if edits else [plain]
-                    forecasts.append(forecast._replace(mean=forecast.centre, quantiles=None))
-                    advance(1)
-        return found
+    def forecasts(self) -> Forecasts:
+        history, asking = self.query.history, self.asking
+        uniforms = Uniforms.keyed(asking.seed, 0, history.ids, asking.samples, "whatif")
+        with pool.workers(), progress.task("Forecasting", None):
+            everyone = observing([*self.replicas, *self.replicas[0].jackknife(self.train)], history)
+            replicas, refits = everyone[: len(self.replicas)], everyone[len(self.replicas) :]
+            # Each replica has numbers of its own, so that sampling error shows in their spread.
+            found = [
+                self._under(asking.doses, replica, replace(uniforms, seed=uniforms.seed + index))
+                for index, replica in enumerate(replicas)
+            ]
+            few = replace(uniforms, samples=min(asking.samples, REFIT_SAMPLES))
+            pairs = pool.run(lambda refit: centres(self._under((PLAIN, AS_WRITTEN), refit, few)), refits)
+        by_dose = dict(zip(asking.doses, zip(*found, strict=True), strict=True))
+        notes = [note for replica in replicas for note in replica.notes]
+        return Forecasts(by_dose, torch.stack(pairs, 1) if pairs else None, notes)
+
+    def _under(self, doses: Sequence[float], replica: Replica, uniforms: Uniforms) -> list[Forecast]:
+        (plain,), forecasts = forecast_all([replica], self.query, uniforms), []
+        for dose in doses:
+            edits = self.edits(plain.centre, dose) if dose != PLAIN else []
+            (forecast,) = forecast_all([replica], self.query.edited(edits), uniforms) if edits else [plain]
+            forecasts.append(forecast._replace(mean=forecast.centre, quantiles=None))
+        return forecasts
 
 
 def _require_answerable(
@@ -113,7 +130,7 @@ def _require_answerable(
         raise InputError(
             f"The scenario changes {panel.target} in the future, but this model takes edits only to the "
             f"history, which ends at {panel.clock.label(int(panel.ends.max()) - 1)}. "
-            "To force future values, use model=var or model=ssm."
+            "To force future values, use model=var, anchored or ssm."
         )
     columns = [change.column for change in scenario.changes]
     labelled = [name for name in columns if name and panel.covariates[name].categories]
@@ -123,19 +140,13 @@ def _require_answerable(
         )
 
 
-def _held(panel: Panel, horizon: int) -> tuple[dict[str, Tensor], list[str]]:
-    known = {name: c.values for name, c in panel.covariates.items() if c.role == "known"}
-    held = {n: masked.carried_forward(v, ~v.isnan())[:, -1:].repeat(1, horizon) for n, v in known.items()}
-    note = (
-        f"No planned values were given (future=), so the last values of {some_of(list(known), 12)} are held."
-    )
-    return held, [note] if known else []
-
-
 def _planned(
-    future: Any, dataset: Dataset, horizon: int, layout: Layout | None
+    future: Any, dataset: Dataset, expected: dict[str, Tensor], included: Tensor, layout: Layout | None
 ) -> tuple[dict[str, Tensor], list[str]]:
-    planned, notes = read_planned(future, dataset.panel, horizon, layout)
-    series, step = torch.from_numpy(np.indices((dataset.panel.series, horizon))).flatten(1)
+    """A series that is not `included` needs no plan, and keeps its `expected` paths."""
+    rows, horizon = included.nonzero()[:, 0], max((path.shape[1] for path in expected.values()), default=0)
+    planned, notes = read_planned(future, dataset.panel.select(rows), horizon, layout)
+    series, step = torch.cartesian_prod(rows, torch.arange(horizon)).T
     cells = [Edit(series, step, values.flatten(), name) for name, values in planned.items()]
-    return planned, notes + support.out_of_range(dataset.train, cells, "The plan").notes
+    paths = {name: expected[name].index_copy(0, rows, values) for name, values in planned.items()}
+    return paths, notes + support.out_of_range(dataset.train, cells, "The plan").notes

@@ -23,6 +23,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from cfbench.cli.study_overrides import for_the_study
 from cfbench.errors import InputError
 
 Settings = dict[str, Any]
@@ -99,6 +100,9 @@ def compose_jobs(
     jobs = []
     for lines in _combinations(given):
         config = compose(lines)
+        if added := for_the_study(config, lines):
+            lines = (*lines, *added)
+            config = compose(lines)
         if not (sweeping or is_sweep(config)) and (lists := [o for o in given if o.is_sweep_override()]):
             raise InputError(f"{lists[0].input_line} lists several values. Add -m to run each of them.")
         if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):

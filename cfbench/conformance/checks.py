@@ -1,7 +1,8 @@
-"""The checks. Each takes a trial, and raises an AssertionError that says what went wrong."""
+"""The checks. Each takes a trial, and raises an AssertionError that says what went wrong, or NotApplicable."""
 
 from __future__ import annotations
 
+import copy
 import io
 import pickle
 from collections.abc import Callable, Sequence
@@ -11,8 +12,10 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from cfbench.conformance.trial import HORIZON, SERIES, Trial
+from cfbench.conformance.outcomes import NotApplicable
+from cfbench.conformance.trial import HORIZON, SERIES, Trial, made_up_panel
 from cfbench.data.edits import Edit
+from cfbench.data.panel import Panel
 from cfbench.models.interface import LEVELS, Forecast, Training
 from cfbench.models.neural.forecaster import NeuralReplica
 from cfbench.models.neural.network import Parts, StepNetwork
@@ -31,6 +34,11 @@ def _require(holds: object, otherwise: str) -> None:
         raise AssertionError(otherwise)
 
 
+def _applies(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise NotApplicable(otherwise)
+
+
 def _identical(some: Sequence[Forecast], others: Sequence[Forecast]) -> bool:
     pairs = (pair for one, other in zip(some, others, strict=True) for pair in zip(one, other, strict=True))
     return all(a is b if a is None or b is None else torch.equal(a, b) for a, b in pairs)
@@ -41,6 +49,10 @@ def _set_to_itself(trial: Trial, column: str | None, step: int) -> Edit:
     return Edit(
         rows, torch.full_like(rows, step), query.timeline(column)[:, query.history.length + step], column
     )
+
+
+def _tensors(panel: Panel) -> list[Tensor]:
+    return [panel.values, panel.observed, panel.ends, *(c.values for c in panel.covariates.values())]
 
 
 def _scrambled_ahead(values: Tensor) -> Tensor:
@@ -63,7 +75,7 @@ def decoding_equals_the_forward_pass(trial: Trial) -> None:
     """Step by step, a network cannot see ahead. So this also shows that its forward pass does not."""
     replica = trial.replicas[0]
     if not isinstance(replica, NeuralReplica) or replica.model.direct:
-        return
+        raise NotApplicable("the model is no StepNetwork")
     model, context, samples = replica.model, replica.model.design.context, 3
     generator, width = stream("decoding"), model.inputs.width
     start, ahead, weights, sampled = (
@@ -101,6 +113,7 @@ def null_intervention_changes_nothing(trial: Trial) -> None:
 
 @_check
 def null_edit_of_a_covariate_changes_nothing(trial: Trial) -> None:
+    _applies(trial.replicas[0].reads_covariates, "the model does not read covariates")
     edits = [_set_to_itself(trial, *cell) for cell in (("price", -1), ("price", 2), ("visits", -1))]
     _require(
         _identical(trial.forecast(edits), trial.plain), "setting covariates to themselves moved a forecast"
@@ -109,9 +122,15 @@ def null_edit_of_a_covariate_changes_nothing(trial: Trial) -> None:
 
 @_check
 def leaves_its_input_alone(trial: Trial) -> None:
-    before = trial.panel.to_frame()
-    trial.forecast()
-    _require(trial.panel.to_frame().equals(before), "forecasting changed the data")
+    """On data of its own, as an overwrite that the other checks have already caused would change nothing."""
+    fresh = trial.but(panel=made_up_panel())
+    before = copy.deepcopy(fresh.panel)
+    for stage, call in (("fitting", lambda: fresh.replicas), ("forecasting", fresh.forecast)):
+        call()
+        pairs = zip(_tensors(fresh.panel), _tensors(before), strict=True)
+        _require(
+            all(now.allclose(then, 0, 0, equal_nan=True) for now, then in pairs), f"{stage} changed the data"
+        )
 
 
 @_check
@@ -126,9 +145,9 @@ def a_seed_repeats_its_numbers(trial: Trial) -> None:
 
 @_check
 def another_seed_changes_them(trial: Trial) -> None:
-    if len(trial.replicas) > 1:
-        _require(not _identical(trial.plain[:1], trial.plain[1:]), "two replicas are the same")
-        _require(not _identical(trial.but(seed=1).plain, trial.plain), "seeds 0 and 1 gave the same numbers")
+    _applies(len(trial.replicas) > 1, "the model has a single replica")
+    _require(not _identical(trial.plain[:1], trial.plain[1:]), "two replicas are the same")
+    _require(not _identical(trial.but(seed=1).plain, trial.plain), "seeds 0 and 1 gave the same numbers")
 
 
 @_check
@@ -139,6 +158,7 @@ def held_out_values_move_no_forecast(trial: Trial) -> None:
 
 @_check
 def future_of_a_past_covariate_moves_no_forecast(trial: Trial) -> None:
+    _applies(trial.replicas[0].reads_covariates, "the model does not read covariates")
     covariates = {
         **trial.panel.covariates,
         "visits": trial.panel.covariates["visits"].along_time(_scrambled_ahead),
@@ -158,8 +178,8 @@ def saved_replicas_reload(trial: Trial) -> None:
         states = torch.load(file, weights_only=True)
     except pickle.UnpicklingError as error:
         raise AssertionError("the saved state holds more than tensors and plain values") from error
-    if states[0] is not None:
-        restored = [trial.model.restore(state, Training()) for state in states]
-        _require(
-            _identical(trial.forecast(replicas=restored), trial.plain), "reloaded replicas forecast otherwise"
-        )
+    _applies(states[0] is not None, "the model saves no state")
+    restored = [trial.model.restore(state, Training()) for state in states]
+    _require(
+        _identical(trial.forecast(replicas=restored), trial.plain), "reloaded replicas forecast otherwise"
+    )

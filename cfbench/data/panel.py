@@ -24,6 +24,11 @@ class Covariate:
     values: Tensor  # [series, time], or [series, 1] if static; float64, NaN where missing
     categories: tuple[str, ...] | None = None  # if categorical, what the codes in `values` stand for
 
+    def is_flag(self) -> bool:
+        """Whether it holds numbers, and those are just 0 and 1."""
+        values = self.values
+        return self.categories is None and bool(((values == 0) | (values == 1) | values.isnan()).all())
+
     def along_time(self, change: Callable[[Tensor], Tensor]) -> Covariate:
         return self if self.role == "static" else replace(self, values=change(self.values))
 
@@ -75,8 +80,16 @@ class Panel:
         return self.observed.byte().argmax(1).where(self.observed.any(1), self.length)
 
     def typical_length(self) -> int:
-        """The median number of steps from a series' start to its end."""
-        return int((self.length - self.first_observed()).median())
+        """The median number of steps from a series' start to its end, among those that start."""
+        lengths = self.length - self.first_observed()
+        return int(lengths[lengths > 0].median()) if lengths.any() else 0
+
+    def never_negative(self) -> bool:
+        return bool((self.values >= 0).all())
+
+    def ticks(self, ahead: int = 0) -> Tensor:
+        """The clock's tick [series, time + ahead] at each column, and at some steps after the last."""
+        return self.ends[:, None] + torch.arange(-self.length, ahead)
 
     def labels(self, steps: Tensor) -> pd.Index:
         """Dates of steps [n] or [series, n], where 0 is the first future step; flat, series by series."""

@@ -102,13 +102,19 @@ class Plan:
 class Replica(ABC):
     """One fitted forecaster. It never learns which condition it is in."""
 
+    reads_covariates = True
     takes_forced_values = False  # whether it honours `Query.forced`
     forced_values_note: str | None = None  # what to tell a user who forces some
+    interval_note: str | None = None  # what its `jackknife` leaves out
     notes: tuple[str, ...] = ()  # what the user should know about this fit, such as unused covariates
 
     @abstractmethod
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         """Forecast every series of the query, drawing any randomness from `uniforms`."""
+
+    def jackknife(self, train: Panel) -> list[Replica]:
+        """Refits that each leave out a group of dates, as in `models.jackknife`; none if it has no such."""
+        return []
 
     def state(self) -> State | None:
         """What `Forecaster.restore` needs; None for an outside model that cannot be saved safely."""
@@ -120,6 +126,7 @@ class Forecaster(Described, ABC):
 
     # How replicas come to differ. Disagreement is compared only between models of one source.
     replicas_differ_by = "training seed"
+    links_series = False  # whether one series can drive another
 
     @abstractmethod
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:

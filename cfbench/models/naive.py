@@ -20,13 +20,15 @@ class SeasonalNaive(Forecaster):
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         notes = [f"Seasonal naive does not use covariates, so it ignores {some_of(list(train.covariates))}."]
-        return [NaiveReplica(summaries.never_negative(train), tuple(notes if train.covariates else ()))]
+        return [NaiveReplica(train.never_negative(), tuple(notes if train.covariates else ()))]
 
     def restore(self, state: State, training: Training) -> Replica:
         return NaiveReplica(**state)
 
 
 class NaiveReplica(Replica):
+    reads_covariates = False
+
     def __init__(self, non_negative: bool, notes: tuple[str, ...] = ()) -> None:
         self.non_negative, self.notes = non_negative, notes
 
@@ -37,7 +39,8 @@ class NaiveReplica(Replica):
         values = masked.filled(history.values, history.observed, history.clock.season)
         mean = values.gather(1, history.length - lag + steps % lag)
         variance = masked.seasonal_error(history.values, history.observed, history.clock.season, power=2)
-        forecast = summaries.gaussian(mean, (variance[:, None] * (steps // lag + 1)).sqrt())
+        deviation = (variance[:, None] * (steps // lag + 1)).sqrt()
+        forecast = Forecast(mean, summaries.gaussian_quantiles(mean, deviation))
         return forecast.not_below_zero() if self.non_negative else forecast
 
     def state(self) -> State:

@@ -8,21 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cfbench.data.panel import Panel
 from cfbench.models.interface import LEVELS, Forecast
 
 
-def gaussian(mean: Tensor, deviation: Tensor) -> Forecast:
-    """From means and standard deviations [series, horizon]."""
-    scores = torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
-    return Forecast(mean, mean[..., None] + deviation[..., None] * scores)
-
-
-def log_gaussian(mean: Tensor, deviation: Tensor) -> Forecast:
-    """From the means and standard deviations of the logarithm."""
-    quantiles = gaussian(mean, deviation).quantiles
-    assert quantiles is not None
-    return Forecast((mean + deviation.square() / 2).exp(), quantiles.exp())
+def gaussian_quantiles(mean: Tensor, deviation: Tensor) -> Tensor:
+    """[..., LEVELS] from means and standard deviations [...]."""
+    return mean[..., None] + deviation[..., None] * torch.special.ndtri(
+        torch.tensor(LEVELS, dtype=torch.float64)
+    )
 
 
 def sample_quantiles(samples: Tensor) -> Tensor:
@@ -40,8 +33,3 @@ def sample_quantiles(samples: Tensor) -> Tensor:
 def joined(parts: Sequence[Forecast]) -> Forecast:
     """The forecasts of consecutive chunks of series, as one."""
     return Forecast(*(None if field[0] is None else torch.cat(field) for field in zip(*parts, strict=True)))
-
-
-def never_negative(panel: Panel) -> bool:
-    """Whether forecasts should stop at 0. It is settled on the training data, so no edit changes it."""
-    return bool((panel.values >= 0).all())

@@ -24,7 +24,7 @@ COLUMNS = {
     "effect_relative": ("effect", partial(percent, signed=True)),
     "effect_spread": ("± replicas", percent),
     "effect_true": ("true effect", partial(percent, signed=True)),
-    "effect_total": ("total a series", number),
+    "effect_total": ("total", number),
     "elasticity": ("elasticity", number),
     "unresponsive": ("no response", percent),
     "wrong_sign": ("wrong sign", percent),

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from cfbench.auditing.answer import Answer
 from cfbench.report import style
 from cfbench.report.drawing import WIDTH, date_axis, joint_legend, short, ticks
-from cfbench.report.whatif_text import all_series, featured
+from cfbench.report.whatif_text import all_series, featured, interval_name
 
 SERIES_BESIDE_THE_SUM = 3
 
@@ -23,11 +23,17 @@ def whatif(answer: Answer) -> Figure:
     rows, has_doses = len(series) + bool(total), answer.by_dose["dose"].nunique() > 2
     figure, axes = style.panels(rows + has_doses, 2, (WIDTH / 2, 1.7 + 1.1 / rows), width_ratios=(3, 2))
     if total:
-        _draw(axes[0], total, answer.by_step.rename(columns={"step": "ds"}), None)
+        _draw(axes[0], total, answer.by_step.rename(columns={"step": "ds"}), None, interval_name(answer))
         for ax in axes[0]:
             ax.set_xlabel("steps ahead")
     for pair, (name, ahead) in zip(axes[bool(total) :], series, strict=False):
-        _draw(pair, short(name), ahead, answer.history[answer.history["unique_id"] == name])
+        _draw(
+            pair,
+            short(name),
+            ahead,
+            answer.history[answer.history["unique_id"] == name],
+            interval_name(answer),
+        )
     if answer.summed:
         figure.supylabel(short(answer.target))
     if has_doses:
@@ -41,7 +47,9 @@ def _times(rows: pd.DataFrame) -> pd.Series:
     return rows["ds"].dt.tz_localize(None) if rows["ds"].dtype.kind == "M" else rows["ds"]
 
 
-def _draw(pair: np.ndarray, name: str, ahead: pd.DataFrame, history: pd.DataFrame | None) -> None:
+def _draw(
+    pair: np.ndarray, name: str, ahead: pd.DataFrame, history: pd.DataFrame | None, interval: str
+) -> None:
     (left, right), times, marker = pair, _times(ahead), "." if len(ahead) < 20 else ""
     if history is not None:
         left.plot(_times(history), history["plain"], color=style.INK, linewidth=1, label="history")
@@ -56,7 +64,7 @@ def _draw(pair: np.ndarray, name: str, ahead: pd.DataFrame, history: pd.DataFram
     right.plot(times, ahead["effect"], color=style.GREEN, marker=marker, label="effect")
     if ahead["low"].notna().any():
         draw = right.fill_between if len(ahead) > 1 else right.vlines
-        draw(times, ahead["low"], ahead["high"], color=style.GREEN, alpha=0.2, label="95% interval")
+        draw(times, ahead["low"], ahead["high"], color=style.GREEN, alpha=0.2, label=interval)
     left.set_title(name, loc="left")
     right.set_title("effect", loc="left")
     for ax in pair:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfbench.auditing.answer import Answer
-from cfbench.auditing.effect_findings import describe_shares, percent
+from cfbench.auditing.effect_findings import describe_peak, describe_shares, percent
 from cfbench.report.summary import counted, number, with_interval
 
 SERIES_LISTED, SERIES_BY_STEP, STEPS_LISTED = 8, 3, 14
@@ -17,6 +17,10 @@ SERIES_LISTED, SERIES_BY_STEP, STEPS_LISTED = 8, 3, 14
 def all_series(answer: Answer) -> str | None:
     """What the sum over series is called, where it is worth showing."""
     return f"all {answer.summed:,} series" if answer.summed > 1 else None
+
+
+def interval_name(answer: Answer) -> str:
+    return "95% interval" if answer.has_confidence else "replicas' range"
 
 
 def featured(answer: Answer) -> dict[str, pd.DataFrame]:
@@ -32,11 +36,18 @@ def headline(answer: Answer) -> list[str]:
         return list(answer.warnings)
     sentences = []
     if answer.summed and "effect_relative" in summary.index:
-        relative, low, high = summary.loc["effect_relative"]
-        interval = "" if math.isnan(low) else f" (95% interval {percent(low, True)} to {percent(high, True)})"
+        relative, low, high = summary.loc["effect_relative", ["value", "low", "high"]]
+        interval = (
+            ""
+            if math.isnan(low)
+            else f" ({interval_name(answer)} {percent(low, True)} to {percent(high, True)})"
+        )
+        peak = describe_peak(
+            answer.by_step.set_index("step").reindex(columns=["relative"])["relative"], relative
+        )
         sentences.append(
             f"Over {counted(len(answer.by_step), 'step')} and {answer.summed:,} series, {answer.target} "
-            f"changes by {number(summary['value']['effect_total'])}, or {percent(relative, True)}{interval}."
+            f"changes by {number(summary['value']['effect_total'])}, or {percent(relative, True)}{interval}{peak}."
         )
     else:
         moved = answer.table.loc[answer.table["effect"] != 0, "unique_id"].nunique()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cfbench.auditing.answer import Answer
 from cfbench.data.readers import Layout
+from cfbench.runs import migration
 from cfbench.runs.files import read_table, write_table
 from cfbench.runs.folder import Folder
 
@@ -22,7 +23,7 @@ TABLES = {
     "by_dose": "by_dose.csv",
     "history": "history.parquet",
 }
-FACTS = ("target", "summed", "warnings", "notes")
+FACTS = ("target", "summed", "has_confidence", "warnings", "notes")
 # Scenarios and plans name series and dates as the data did. They are other files, with their own encoding.
 CARRIED_LAYOUT = ("id", "freq", "dayfirst", "decimal", "timezone")
 
@@ -53,4 +54,5 @@ def load_answer(folder: Folder) -> Answer:
     if pd.api.types.is_datetime64_any_dtype(kind):
         zone = getattr(kind, "tz", None)
         tables["table"]["ds"] = pd.to_datetime(tables["table"]["ds"], utc=zone is not None).astype(kind)
-    return Answer(**tables, **{fact: folder.manifest[fact] for fact in FACTS})
+    facts = migration.answer_facts(folder.manifest)
+    return Answer(**tables, **{fact: facts[fact] for fact in FACTS})

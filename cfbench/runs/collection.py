@@ -15,7 +15,7 @@ import torch
 
 from cfbench import progress
 from cfbench.errors import InputError, RunError
-from cfbench.runs import saved
+from cfbench.runs import migration, saved
 from cfbench.runs.files import load_tensors, read_table
 from cfbench.runs.folder import MANIFEST, Folder, with_effect
 
@@ -81,6 +81,10 @@ def _read(folder: Folder) -> Found:
     for field in saved.TABLES.keys() - SMALL_TABLES:
         folder.read(saved.TABLES[field], Path.stat)
     data = folder.read(saved.DATA, partial(load_tensors, mapped=True))
+
+    tables["table"] = migration.audit_table(
+        tables["table"], folder.manifest["format_version"], len(data["panel"]["ids"])
+    )
 
     seed = folder.manifest.get("data_seed", 0)
     settings = {key: value for key, value in _flat(with_effect(config)) if key not in INCIDENTAL}

@@ -21,13 +21,17 @@ import yaml
 
 from cfbench.errors import CfbenchError, RunError, some_of
 
-FORMAT_VERSION = 2  # adds optional parts to the states of the SSM and the VAR, so 1 is read as it is
+FORMAT_VERSION = 3  # `migration` reads the earlier ones
 MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
 LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
 # They change where the output goes, who hears of it or how fast it comes, but no number.
 SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
-# Format 1 lacks these settings of the models. At 0 they are off, so its runs then match and can resume.
-ADDED_SETTINGS = {"DeepAR": "slips", "WaveNet": "slips", "Transformer": "slips", "SSM": "hedge"}
+# Earlier formats lack these settings of the models. At these values their runs match, and can resume.
+ADDED_SETTINGS: dict[str, dict[str, object]] = {
+    **{network: {"slips": 0, "log": None} for network in ("DeepAR", "WaveNet", "Transformer")},
+    **{model: {"log": None} for model in ("Neural", "Anchored")},
+    "SSM": {"hedge": 0},
+}
 CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
 CHANGED = "it has changed since the run wrote it"
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
@@ -146,8 +150,8 @@ def _read_manifest(path: Path) -> dict[str, Any]:
 def with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in config.items() if key not in SETTINGS_WITHOUT_EFFECT}
     if isinstance(model := kept.get("model"), dict):
-        added = ADDED_SETTINGS.get(str(model.get("_target_")).rpartition(".")[2])
-        kept["model"] = {key: value for key, value in model.items() if (key, value) != (added, 0)}
+        added = ADDED_SETTINGS.get(str(model.get("_target_")).rpartition(".")[2], {})
+        kept["model"] = {key: value for key, value in model.items() if (key, value) not in added.items()}
     return kept
 
 

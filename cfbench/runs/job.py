@@ -14,9 +14,9 @@ from cfbench.auditing.results import Results
 from cfbench.data.dataset import Dataset
 from cfbench.errors import RunError
 from cfbench.models.interface import Forecaster, Plan, Replica, State
-from cfbench.runs import saved
+from cfbench.runs import migration, saved
 from cfbench.runs.files import read_tensors, write_table, write_tensors
-from cfbench.runs.folder import Folder
+from cfbench.runs.folder import FORMAT_VERSION, Folder
 
 CHECKPOINT, LOSSES = "checkpoints/training.ckpt", "losses.csv"
 OnLosses = Callable[[Tensor], None]  # hears the curves so far, [steps, replicas]
@@ -29,12 +29,16 @@ class FolderJournal:
 
     def latest_checkpoint(self) -> State | None:
         try:
-            return read_tensors(self.folder, CHECKPOINT) if self.folder.has(CHECKPOINT) else None
+            return (
+                migration.resumable(read_tensors(self.folder, CHECKPOINT))
+                if self.folder.has(CHECKPOINT)
+                else None
+            )
         except RunError as error:
             raise RunError(f"{error} Delete it to train from the start.") from error
 
     def save_checkpoint(self, checkpoint: State) -> None:
-        write_tensors(self.folder, CHECKPOINT, checkpoint)
+        write_tensors(self.folder, CHECKPOINT, checkpoint | {"format_version": FORMAT_VERSION})
 
     def record_losses(self, losses: Tensor) -> None:
         curves = pd.DataFrame(losses.numpy(), pd.RangeIndex(1, len(losses) + 1, name="step"))

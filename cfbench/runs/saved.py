@@ -8,6 +8,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from cfbench import specs
@@ -16,6 +17,7 @@ from cfbench.data.dataset import Dataset
 from cfbench.data.panel import Panel
 from cfbench.errors import RunError
 from cfbench.models.interface import Forecaster, Replica, Training
+from cfbench.runs import migration
 from cfbench.runs.files import load_tensors, read_table, read_tensors, write_table, write_tensors
 from cfbench.runs.folder import Folder
 
@@ -52,9 +54,14 @@ def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> N
 
 
 def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list[Replica]:
-    return folder.read(
-        REPLICAS, lambda path: [model.restore(state, training) for state in load_tensors(path)]
-    )
+    def restored(path: Path) -> list[Replica]:
+        kind = folder.manifest["kind"]
+        states = migration.replica_states(
+            load_tensors(path), model, lambda: SavedRun(folder).dataset.train, kind
+        )
+        return [model.restore(state, training) for state in states]
+
+    return folder.read(REPLICAS, restored)
 
 
 def save_results(folder: Folder, results: Results) -> None:

@@ -45,16 +45,19 @@ class System(NamedTuple):
     def select(self, groups: slice | Tensor) -> System:
         return System(self.lags, *(tensor[groups] for tensor in self[1:]))
 
-    def hedged(self, share: float, lag: int) -> System:
-        """With that share of each step replaced by the value `lag` before."""
-        if not share:
+    def hedged(self, share: float | Tensor, lag: int) -> System:
+        """With that share of each step, or those [groups, members], replaced by the value `lag` before."""
+        share = torch.as_tensor(share, dtype=self.weights.dtype).expand_as(self.intercept)
+        if not share.any():
             return self
         lags, place = torch.cat([self.lags, torch.tensor([lag])]).unique(return_inverse=True)
         groups, members = self.intercept.shape
         weights = self.weights.new_zeros(groups, members, len(lags), members)
-        weights[:, :, place[:-1]] = (1 - share) * self.weights
-        weights[:, :, place[-1]] += share * torch.eye(members)
-        return System(lags, weights, (1 - share) * self.intercept, (1 - share) * self.levers, self.shocks)
+        weights[:, :, place[:-1]] = (1 - share)[..., None, None] * self.weights
+        weights[:, :, place[-1]] += share.diag_embed()
+        return System(
+            lags, weights, (1 - share) * self.intercept, (1 - share)[..., None] * self.levers, self.shocks
+        )
 
     def as_unsure_as(self, other: System, steps: int) -> System:
         """With the shocks scaled to give the other's forecast variances, summed over `steps`."""

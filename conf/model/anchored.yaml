@@ -2,3 +2,4 @@
 _target_: cfbench.models.anchored.forecaster.Anchored
 members: 4 # bootstrapped fits that a replica averages
 units: 6 # the most that a network may grow; 0 leaves the model linear
+log: null # whether to model logarithms; by default the data decides

@@ -8,3 +8,4 @@ dropout: 0.0
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season
 slips: 0.25 # the share of training windows that imitate a holiday, in long hourly or finer data
+log: null # whether to model logarithms; by default the data decides

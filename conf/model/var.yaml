@@ -3,7 +3,7 @@ _target_: cfbench.models.var.VAR
 order: null
 difference: null # the lag of the differences to model; 0 for levels
 penalty: null
-group_size: 12 # aligned series in one VAR, taken in id order
-cross: null # whether the series of a group drive each other
-log: null # whether to model logarithms
+group_size: 12 # the most linked series in one VAR
+cross: null # true: all series of a group drive each other; false: none; by default the links that the data shows
+log: null # whether to model logarithms; by default the data decides
 hedge: null # the share of each step that just repeats the last season

@@ -7,3 +7,4 @@ bins: 64
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season
 slips: 0.25 # the share of training windows that imitate a holiday, in long hourly or finer data
+log: null # whether to model logarithms; by default the data decides

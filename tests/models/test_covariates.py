@@ -10,7 +10,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
 from cfbench.models import logarithms, summaries
-from cfbench.models.covariates import Coding
+from cfbench.preprocessing.covariates import Coding
 from cfbench.models.interface import Forecast, Plan
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of

@@ -7,7 +7,7 @@ from cfbench import SSM, VAR, Anchored
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.models.interface import Plan
-from cfbench.models.seasons import usable_year
+from cfbench.preprocessing.seasons import usable_year
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 

@@ -35,7 +35,9 @@ def write_inputs():
     rows["price"] = random.choice([1.6, 1.8, 2.0, 2.4], len(rows))
     rows["sky"] = random.choice(["rain", "sun"], len(rows))
     rows["visits"] = random.poisson(30, len(rows))
-    logs = 0.3 * (rows["sky"] == "sun") + 0.2 * (rows["ds"].dt.dayofweek > 4) + random.normal(0, 0.1, len(rows))
+    logs = (
+        0.3 * (rows["sky"] == "sun") + 0.2 * (rows["ds"].dt.dayofweek > 4) + random.normal(0, 0.1, len(rows))
+    )
     rows["y"] = (400 * rows["size"] * rows["price"] ** -2 * np.exp(logs)).round(1)
     rows[rows["ds"] < days[70]].drop([20, 21, 130]).to_csv("shops.csv", index=False)
     rows.loc[rows["ds"] >= days[70], ["unique_id", "ds", "price", "sky"]].to_csv("plan.csv", index=False)

@@ -26,8 +26,9 @@ class Change(Intervention):
         size: a number; a category, to set a categorical column; or a list of them, which gives a condition
             NAME=SIZE for each and so a dose-response curve.
         column: a covariate; by default the target.
-        lags: the steps of the history to change, 1 being the last. By default 1, unless `ahead` is given.
-        ahead: the steps of the horizon to change, 1 being the first.
+        lags: the steps of the history to change, 1 being the last.
+        ahead: the steps of the horizon to change, 1 being the first. Without either, a known covariate is
+            changed over the whole horizon, and anything else on the last step of the history.
         deviations: measure in each series' own standard deviations, and for `set` from its mean.
         expected_sign: 1 if raising the column should raise the forecast, -1 if it should lower it.
     """
@@ -52,7 +53,7 @@ class Change(Intervention):
             if not (isinstance(one, str) and op == "set" and column is not None):
                 require_number("size", one)
         self.op, self.column = op, None if column is None else str(column)
-        self.lags, self.ahead = 1 if lags is None and ahead is None else lags, ahead
+        self.lags, self.ahead = lags, ahead
         self.deviations, self.expected_sign = deviations, expected_sign
         _steps("lags", self.lags)
         _steps("ahead", self.ahead)
@@ -69,13 +70,20 @@ class Change(Intervention):
 
     def conditions(self, name: str, panel: Panel) -> dict[str, Intervention]:
         is_target = self.column == panel.target and self.column not in panel.covariates
-        settings = (self.lags, self.ahead, self.deviations, self.expected_sign)
+        settings = (*self._spans(panel), self.deviations, self.expected_sign)
         return {
             f"{name}={_text(size)}" if self.is_curve else name: Change(
                 self.op, size, None if is_target else self.column, *settings
             )
             for size in self.sizes
         }
+
+    def _spans(self, panel: Panel) -> tuple[Span | None, Span | None]:
+        """`lags` and `ahead`, with the default for this column."""
+        if self.lags is not None or self.ahead is not None:
+            return self.lags, self.ahead
+        covariate = panel.covariates.get(self.column or "")
+        return (None, "all") if covariate and covariate.role == "known" else (1, None)
 
     def check(self, dataset: Dataset) -> None:
         _steps("lags", self.lags, dataset.cutoff(0))
@@ -101,7 +109,7 @@ class Change(Intervention):
 
     def edits(self, query: Query, seed: int, window: int) -> list[Edit]:
         history, line = query.history, query.timeline(self.column)
-        lags, ahead = _steps("lags", self.lags, history.length), _steps("ahead", self.ahead, query.horizon)
+        lags, ahead = map(_steps, ("lags", "ahead"), self._spans(history), (history.length, query.horizon))
         steps = torch.tensor([*(-lag for lag in reversed(lags)), *(step - 1 for step in ahead)])
         old, past = line[:, history.length + steps], line[:, : history.length]
         categories = None if self.column is None else history.covariates[self.column].categories

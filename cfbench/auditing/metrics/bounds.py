@@ -109,7 +109,9 @@ def _exact_windows(evidence: Evidence, replicas: list[VARReplica]) -> Windows | 
     oracle = evidence.dataset.oracle
     if not isinstance(oracle, LinearOracle) or replicas[0].system.levers.numel():
         return None
-    if replicas[0].scaling.log_floor is not None:
+    if replicas[0].transform.profile is not None:  # a periodic intercept, which the theory lacks
+        return None
+    if replicas[0].transform.log.any():
         evidence.notes.append(
             "A VAR on logs is not linear in the data. For exact bounds, set model.log=false."
         )

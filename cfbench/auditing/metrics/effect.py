@@ -10,6 +10,7 @@ from torch import Tensor
 from cfbench.auditing import support
 from cfbench.auditing.evidence import Evidence
 from cfbench.auditing.interventions import Change
+from cfbench.auditing.metrics import effect_sizes
 from cfbench.auditing.metrics.base import Metric, centres
 from cfbench.auditing.metrics.moves import Moves, direction
 from cfbench.auditing.terms import Terms
@@ -35,14 +36,18 @@ def _sizes(evidence: Evidence, change: Change) -> dict[str, Terms | float]:
     plain, ones = centres(evidence.plain), torch.ones(1)
     by_replica = centres(evidence.forecasts) - plain  # [replicas, series, windows, horizon]
     effect = by_replica.mean(0, keepdim=True)
-    relative = Terms(effect, plain.abs().mean(0))
+    changed = support.touched(plain.shape[1], [edit for edits in evidence.edits for edit in edits])
+    summed = effect_sizes.involved(changed, plain, plain + by_replica)
+    relative = Terms(effect, plain.abs().mean(0) * summed[:, None, None])
     rows: dict[str, Terms | float] = {
         "effect": Terms(effect, ones),
-        "effect_total": Terms(effect.sum(-1, keepdim=True), ones),
+        "effect_total": Terms(effect.sum(-1, keepdim=True), ones, over="sum"),
         "effect_relative": relative,
     }
     if len(plain) > 1:
-        rows["effect_spread"] = float((by_replica.sum((1, 2, 3)) / plain.abs().sum((1, 2, 3))).std())
+        rows["effect_spread"] = float(
+            effect_sizes.relative(by_replica[:, summed].flatten(1), plain[:, summed].flatten(1)).std()
+        )
     factor = float(change.size) if change.op == "scale" else 1.0
     if (
         change.column
@@ -57,7 +62,11 @@ def _sizes(evidence: Evidence, change: Change) -> dict[str, Terms | float]:
         unedited = torch.stack(
             [dataset.oracle.truth(dataset.query(w), []).mean for w in range(dataset.windows)], 1
         )
-        rows["effect_true"] = Terms((evidence.truth.mean - unedited)[None], unedited.abs())
+        rows["effect_true"] = Terms(
+            (evidence.truth.mean - unedited)[None],
+            unedited.abs()
+            * effect_sizes.involved(changed, unedited[None], evidence.truth.mean[None])[:, None, None],
+        )
     return rows
 
 

@@ -22,6 +22,8 @@ from cfbench.data.readers.table import Coded, Table
 from cfbench.data.readers.transposed import VALUE
 from cfbench.errors import InputError, some_of
 
+NO_LABEL = "(none)"  # the category of a blank
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -103,7 +105,7 @@ def assemble(table: Table, roles: Roles) -> Panel:
 
     covariates = {}
     for column, role in roles.covariates.items():
-        cells, categories = _covariate_cells(table, column, column in roles.ids)
+        cells, categories = _covariate_cells(table, column, column in roles.ids, role)
         cells = cells if roles.ids else np.tile(cells, len(ids))
         if role == "static":
             positions = np.flatnonzero(row[series] >= 0)
@@ -180,23 +182,41 @@ def _settle_gaps(table: Table, matrix: np.ndarray, spans: np.ndarray, given: int
         )
 
 
-def _covariate_cells(table: Table, column: str, is_id: bool) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    """Numbers, or codes of sorted categories. Text, ids and columns typed as categories are categorical."""
+def _covariate_cells(
+    table: Table, column: str, is_id: bool, role: Role
+) -> tuple[np.ndarray, tuple[str, ...] | None]:
+    """Numbers, or codes of sorted categories. Text, ids and columns typed as categories are categorical.
+
+    People mark an event and leave the other rows blank. So a blank label means none, as does one among ones.
+    """
     layout, cells = table.layout, table.cells[column]
     listed = column in {table.find(name) for name in layout.categorical}
     typed = pa.types.is_dictionary(cells.type) and pa.types.is_integer(cells.type.value_type)
     if not (is_id or listed or typed) and table.kind(column) in ("integer", "number"):
-        return table.numbers(column), None
+        values = table.numbers(column)
+        if (
+            role != "static"
+            and np.isnan(values).any()
+            and (np.nanmin(values, initial=1) == 1 == np.nanmax(values, initial=0))
+        ):
+            table.notes.append(f"Read the blanks of {column!r} as 0, as its other values are all 1.")
+            values = np.nan_to_num(values)
+        return values, None
     codes, labels = table.labels(column)
     numbered = all(kind_of(label) == "integer" for label in labels)
     categories = sorted(labels, key=float) if numbered else sorted(labels)
+    if role != "static" and labels and codes.min() < 0 and NO_LABEL not in labels:
+        table.notes.append(f"Read the blanks of {column!r} as the category {NO_LABEL!r}.")
+        categories.append(NO_LABEL)
     return coded_as(categories, labels)[codes], tuple(categories)
 
 
 def coded_as(categories: Sequence[str], labels: Sequence[str]) -> np.ndarray:
-    """The code of each label, and NaN for one that is no category. One more NaN serves index -1."""
+    """The code of each label, and NaN for one that is no category. One more, a blank's, serves index -1."""
     codes = {category.removesuffix(".0"): code for code, category in enumerate(categories)}
-    return np.array([*(codes.get(label.removesuffix(".0"), np.nan) for label in labels), np.nan], np.float64)
+    return np.array(
+        [codes.get(label.removesuffix(".0") or NO_LABEL, np.nan) for label in (*labels, "")], np.float64
+    )
 
 
 def _covariate(

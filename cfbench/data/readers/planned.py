@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cfbench.data.panel import Panel
+from cfbench.data.panel import Covariate, Panel
 from cfbench.data.readers.assemble import Grid, coded_as, repeated, series_of
 from cfbench.data.readers.cells import ID_NAMES, called
 from cfbench.data.readers.layout import Layout
@@ -68,7 +68,7 @@ def read_planned(
 
     planned = {}
     for name, covariate in known.items():
-        cells = _cells(table, columns[name], covariate.categories, inside % len(table))
+        cells = _cells(table, columns[name], covariate, inside % len(table))
         cells = np.tile(cells, len(ticks) // len(table))
         values = grid.fill(cells, partial(repeated, table, panel.clock, ticks))[plan_of]
         absent = np.argwhere(np.isnan(values))
@@ -114,9 +114,10 @@ def _id_columns(table: Table, columns: list[str], panel: Panel) -> list[str]:
     return []
 
 
-def _cells(table: Table, column: str, categories: tuple[str, ...] | None, used: np.ndarray) -> np.ndarray:
-    if categories is None:
-        return table.numbers(column)
+def _cells(table: Table, column: str, covariate: Covariate, used: np.ndarray) -> np.ndarray:
+    if (categories := covariate.categories) is None:
+        numbers = table.numbers(column)
+        return np.nan_to_num(numbers) if covariate.is_flag() and not (numbers == 0).any() else numbers
     codes, labels = table.labels(column)
     cells = coded_as(categories, labels)[codes]
     unseen = used[np.isnan(cells[used]) & (codes[used] >= 0)]

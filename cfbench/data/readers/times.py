@@ -15,6 +15,7 @@ from cfbench.data.readers import dates as written
 from cfbench.data.readers import frequency, numbers
 from cfbench.data.readers.cells import MISSING, plain_name, usual_kind
 from cfbench.data.readers.dates import Dates
+from cfbench.data.readers.periods import covered_ticks
 from cfbench.data.readers.table import Coded, Table
 from cfbench.errors import InputError
 
@@ -34,12 +35,20 @@ class Times(NamedTuple):
 
 
 def ticks_on(
-    table: Table, columns: Sequence[str], clock: Clock, wanted: np.ndarray | None = None
+    table: Table,
+    columns: Sequence[str],
+    clock: Clock,
+    wanted: np.ndarray | None = None,
+    periods: bool = False,
 ) -> np.ndarray:
-    """Ticks as float64, NaN where empty. Dates that read two ways are taken to mean the `wanted` ticks."""
+    """Ticks as float64, NaN where empty. Dates that read two ways are taken to mean the `wanted` ticks.
+
+    With `periods` they are [2, rows]: the first and the last that each date covers.
+    """
     times = read_times(table, columns, clock.freq is not None)
     if times.codes.max(initial=-1) < 0:
-        return np.full(len(table), np.nan)
+        return np.full((2, len(table)) if periods else len(table), np.nan)
+    covered = np.full((2, len(times.cells)), np.nan)
     if isinstance(times.readings, np.ndarray):
         whole = times.readings % 1 == 0
         ticks, exact = clock.ticks(pd.Index(np.where(whole, times.readings, 0)))
@@ -48,19 +57,27 @@ def ticks_on(
         # On a clock of days or longer, an offset does not move a date.
         daily = frequency.stride_named(str(clock.step)).unit != "microsecond" and not table.layout.timezone
         options = [clock.ticks(dates.wall if daily else dates.instants()) for dates in times.readings]
+        spans = [
+            covered_ticks(times.cells, dates.wall, clock) if periods else covered for dates in times.readings
+        ]
+        options = [
+            (np.where(np.isnan(span[0]), ticks, span[0]).astype(np.int64), exact | ~np.isnan(span[0]))
+            for (ticks, exact), span in zip(options, spans, strict=True)
+        ]
         hits = [
             (exact.all(), 0 if wanted is None else np.isin(wanted, ticks).sum()) for ticks, exact in options
         ]
         if hits.count(max(hits)) > 1:
             raise ambiguous_dates(table, times)
-        ticks, exact = options[hits.index(max(hits))]
+        (ticks, exact), covered = options[hits.index(max(hits))], spans[hits.index(max(hits))]
     if isinstance(table.layout.freq, str) and wanted is not None:
         exact[:] = True  # rounded, as the data was
     if not exact.all():
         near = clock.label(ticks[np.argmin(exact)])
         problem = f"is not on the data's clock, which moves in steps of {clock.step} through {near}."
         raise times.error(table, ~exact, problem)
-    return np.append(ticks, np.nan)[times.codes]
+    first = np.append(ticks, np.nan)[times.codes]
+    return np.stack([first, np.fmax(first, np.append(covered[1], np.nan)[times.codes])]) if periods else first
 
 
 def read_times(table: Table, columns: Sequence[str], dated: bool | None) -> Times:

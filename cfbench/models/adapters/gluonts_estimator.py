@@ -12,12 +12,11 @@ import torch
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, some_of
-from cfbench.models import summaries
 from cfbench.models.adapters.gluonts_fields import Codes, entries, features, frequency_of
 from cfbench.models.adapters.gluonts_predictor import PredictorReplica, require_reach
 from cfbench.models.adapters.outside import outside_code
-from cfbench.models.covariates import ColumnCode
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
+from cfbench.preprocessing.covariates import ColumnCode
 
 # The only classes that a config can name, so that loading one imports nothing else.
 ESTIMATORS = (
@@ -111,7 +110,7 @@ class GluonTS(Forecaster):
             "prediction_length": plan.horizon,
             "batch_size": training.batch_size,
             "lr": training.learning_rate,
-            "negative_data": not summaries.never_negative(train),
+            "negative_data": not train.never_negative(),
             "num_feat_dynamic_real": known,
             "dynamic_dims": [1] * known,
             "past_dynamic_dims": [1] * past,

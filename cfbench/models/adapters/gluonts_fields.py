@@ -14,7 +14,7 @@ from cfbench.data import masked
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate, Panel
-from cfbench.models.covariates import ColumnCode
+from cfbench.preprocessing.covariates import ColumnCode
 
 Entry = dict[str, Any]
 Codes = Mapping[str, ColumnCode]  # covariates to standardise or turn into indicators; others go as they are

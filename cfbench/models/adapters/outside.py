@@ -63,6 +63,7 @@ class Outside(Replica):
 
     def __init__(self, name: str, index: int, covariates: Collection[str] = ()) -> None:
         self.name, self.index, self.covariates = name, index, covariates
+        self.reads_covariates = bool(covariates)
 
     @abstractmethod
     def ask(self, query: Query, samples: int) -> Forecast:

@@ -1,4 +1,4 @@
-"""What the backbone regresses on: lags, waves of the seasons, and the covariates of the step before."""
+"""What the backbone regresses on: lags, waves of the seasons, and the covariates' lags."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from cfbench.data.panel import Panel
-from cfbench.models.seasons import cycles_of, usable_year, week_of
 from cfbench.models.var.groups import MAX_ROWS, Grouped
+from cfbench.preprocessing.lags import LagFeatures
+from cfbench.preprocessing.seasons import cycles_of, usable_year, week_of
 
 SHORT_LAGS, LONGEST_ORDER = 4, 24
 AROUND = (-1, 0, 1, 2)  # a cycle's lags
@@ -30,6 +30,7 @@ class Series(NamedTuple):
 
     data: Grouped
     first_ticks: Tensor  # [series] the clock's tick at column 0
+    reach: int = 1  # of the covariates' lags
 
     def ticks(self, start: int, steps: int) -> Tensor:
         return self.first_ticks[:, None] + torch.arange(start, start + steps)
@@ -41,15 +42,16 @@ class Series(NamedTuple):
         ticks = (firsts[:, None] + torch.arange(start, start + steps))[..., None]
         angles = 2 * math.pi * ticks.double() * torch.tensor(form.frequencies, dtype=torch.float64)
         waves = torch.cat([angles.sin(), angles.cos(), torch.ones_like(ticks)], -1)[place]
-        return torch.cat([self.data.covariates_from(torch.tensor([start]), steps, 0, 1)[:, 0, 0], waves], -1)
+        return torch.cat(
+            [self.data.covariates_from(torch.tensor([start]), steps, 0, self.reach)[:, 0, 0], waves], -1
+        )
 
     def rows(self, form: Form, most: int = MAX_ROWS) -> Rows:
         """The latest steps."""
-        values, reach = self.data.values[:, 0], max(form.lags)
+        values = self.data.values[:, 0]
         steps = min(values.shape[1], most)
         start = values.shape[1] - steps
-        padded = pad(values, (reach, 0), value=torch.nan)
-        lagged = padded.unfold(1, steps, 1)[:, reach + start - torch.tensor(form.lags)]
+        lagged = LagFeatures.of(form.lags).read(values, start)
         usable = self.data.observed[:, 0, start:] & ~lagged.sum(1).isnan()
         inputs = torch.cat([lagged, self.given(form, start, steps).mT], 1).masked_fill_(~usable[:, None], 0.0)
         return Rows(inputs, values[:, start:].where(usable, 0.0), usable, self.ticks(start, steps))

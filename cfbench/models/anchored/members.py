@@ -10,10 +10,11 @@ from torch import Tensor
 
 from cfbench.models.anchored import backbone, network, noise
 from cfbench.models.anchored.backbone import Moments, Prior
-from cfbench.models.anchored.forms import SHORT_LAGS, Form, Rows
+from cfbench.models.anchored.forms import SHORT_LAGS, Form, Rows, Series
 from cfbench.models.anchored.network import Network
 from cfbench.models.anchored.pilot import Pilot, without
 from cfbench.models.interface import State
+from cfbench.models.jackknife import least_squares
 from cfbench.randomness import block_weights
 
 
@@ -35,7 +36,7 @@ class Prepared(NamedTuple):
     trust: Tensor | None  # as the pilot's
 
     @classmethod
-    def of(cls, rows: Rows, pilot: Pilot) -> Prepared:
+    def of(cls, rows: Rows, pilot: Pilot, robust: Tensor) -> Prepared:
         linear, moments = rows, Moments.of(rows)
         variances = pilot.prior.noise(moments)
         if pilot.network:
@@ -45,7 +46,7 @@ class Prepared(NamedTuple):
             return cls(rows, variances, None)
         assert pilot.law is not None
         errors = linear.residuals(pilot.prior.coefficients(moments, variances)[..., 0])
-        return cls(rows, variances, pilot.law.trust(errors, rows.usable))
+        return cls(rows, variances, pilot.law.trust(errors, rows.usable).where(robust[:, None], 1.0))
 
 
 class Shared(NamedTuple):
@@ -101,6 +102,18 @@ class Member(NamedTuple):
     network: Network | None
     law: noise.Law
     own: Own
+
+    def refitted(self, chunks: Sequence[tuple[slice, Series]], weights: Tensor) -> Member:
+        """With the backbone fitted by least squares, to steps weighted by [1, time]."""
+
+        def coefficients(among: slice, series: Series) -> Tensor:
+            rows = without(series.rows(self.form), self.network, self.own.unit[among])
+            counted = rows.usable * weights[:, -rows.usable.shape[1] :]
+            return least_squares(rows.inputs, rows.target, counted, self.own.coefficients[among])
+
+        return self._replace(
+            own=self.own._replace(coefficients=torch.cat([coefficients(*one) for one in chunks]))
+        )
 
     def state(self) -> State:
         return {name: None if part is None else tuple(part) for name, part in self._asdict().items()}

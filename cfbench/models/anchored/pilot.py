@@ -62,14 +62,15 @@ def linear(series: Series, form: Form) -> Pilot:
 
 
 def run(
-    series: Series, form: Form, common: bool, robust: bool, units: int, season: int, horizon: int
+    series: Series, form: Form, common: bool, robust: Tensor, units: int, season: int, horizon: int
 ) -> Pilot:
-    """A `robust` fit discounts outliers. That suits logs; in sparse counts the mean rests on them."""
+    """The fit of a `robust` [series] discounts outliers. That suits logs; in sparse counts the mean rests on them."""
     pilot = _hedged(_with_its_inputs(series, form, common, units), season, horizon)
     rows = without(pilot.rows, pilot.network, pilot.unit(pilot.noise))
     errors = rows.residuals(pilot.coefficients)
     law = Law.choose(errors, rows, season, horizon)
-    return pilot._replace(law=law, trust=law.trust(errors, rows.usable) if robust else None)
+    trust = law.trust(errors, rows.usable).where(robust[:, None], 1.0) if robust.any() else None
+    return pilot._replace(law=law, trust=trust)
 
 
 def _with_its_inputs(series: Series, form: Form, common: bool, units: int) -> Pilot:

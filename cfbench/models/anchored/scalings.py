@@ -8,31 +8,29 @@ import torch
 
 from cfbench.data import masked
 from cfbench.data.panel import Panel
-from cfbench.models import logarithms
-from cfbench.models.var.groups import Scaling
+from cfbench.preprocessing.target import TargetTransform
 
 FARTHEST_MEANS = 5.0  # in a series' deviations: series further apart share no range to learn one law on
 
 
-def common_scaling(train: Panel, own: Scaling) -> Scaling | None:
+def common_scaling(train: Panel, own: TargetTransform) -> tuple[TargetTransform, Panel] | None:
     """For series that follow one law, whose own means and deviations would only add their luck.
 
     A series keeps a unit of its own, the size of its steps, only if those clearly differ between series.
     """
     if train.series == 1:
-        return own
-    train = train if own.log_floor is None else logarithms.of(train)
-    change, both = masked.changes(train.values, train.observed, 1)
+        return own, train
+    change, both = masked.changes(train.values * own.scale[:, None], train.observed, 1)
     first = both & (2 * both.cumsum(1) <= both.sum(1, keepdim=True))
     logs = (
         torch.stack([masked.mean(change.square(), part) for part in (both, first, both & ~first)]).log() / 2
     )
-    if not logs.isfinite().all():
+    if not logs.isfinite().all() or own.intermittent.any():
         return None
     luck = (logs[1] - logs[2]).square().mean() / 4
     differ = logs[0].var() > luck * (1 + 8 / math.sqrt(train.series))
     unit = logs[0].exp() if differ else logs[0].mean().exp().expand(train.series)
-    centres, deviation = own.centre / unit, (own.deviation / unit).median()
+    centres, deviation = own.centre / unit, (own.scale / unit).median()
     if centres.std() > FARTHEST_MEANS * deviation:
         return None
-    return own._replace(centre=centres.mean() * unit, deviation=deviation * unit)
+    return own.rescaled(train, centres.mean() * unit, deviation * unit)

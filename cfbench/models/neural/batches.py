@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cfbench.data.panel import Panel
 from cfbench.models.neural.windows import Holidays, Resident, Windows
-from cfbench.models.seasons import week_of
+from cfbench.preprocessing.seasons import week_of
 from cfbench.randomness import categorical
 
 MIN_STEPS = 300

@@ -4,41 +4,53 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from cfbench.models.neural.design import Design
 from cfbench.models.neural.inputs import TARGET_CHANNELS
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import Parts, StepNetwork
-from cfbench.models.neural.windows import INPUT_LIMIT, Windows
+from cfbench.models.neural.windows import Windows
+from cfbench.preprocessing.target import Encoded
 
-LOG_MARGIN = math.log(5)  # beyond the history's range; one stray logarithm would rule the mean
+LOG_MARGIN = 5  # a factor beyond the history's range; one stray logarithm would rule the mean
 
 
-def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-    """Standardised paths [horizon, series, samples] and their mean [horizon, series].
+class Paths(NamedTuple):
+    """In the windows' own deviations."""
+
+    levels: Tensor  # [horizon, series, samples]
+    means: Tensor  # [horizon, series]
+    limited: Tensor  # [series] bool: at some step, a limit of the head or of logarithms holds the mean back
+
+
+def sample_levels(model: Model, windows: Windows, uniforms: Tensor, limits: tuple[Tensor, Tensor]) -> Paths:
+    """Paths within the `limits` of `path_limits`.
 
     `uniforms` is [horizon, 2, series, samples]. The mean averages each step's conditional means rather
     than its draws, which removes that step's own sampling noise.
     """
     design, (horizon, _, series, samples) = model.design, uniforms.shape
     unit, last_season = windows.change_unit[:, None], model.last_season(windows).T[..., None]
-    floor, ceiling = _limits(windows, design)
+    (floor, ceiling), limited = limits, torch.zeros_like(windows.intermittent)
 
     def as_levels(outputs: Tensor, numbers: Tensor, season_ago: Tensor) -> tuple[Tensor, Tensor]:
         draw, expected = model.head.draw(outputs, numbers)
+        binds = expected.mean(-1).abs() > model.head.reach
         if design.predicts_change:
             draw, expected = season_ago.addcmul(draw, unit), season_ago.addcmul(expected, unit)
         kept = draw.clamp(floor, ceiling)
+        mean = expected.mean(-1, keepdim=True)
+        binds |= ((mean != mean.clamp(floor, ceiling)) & ceiling.isfinite())[..., 0]
+        limited.logical_or_(binds.view(-1, series).any(0))
         return kept, (expected + (kept - draw)).mean(-1)
 
     shared = model.known_inputs(windows)  # [series, context + horizon, width]
     if model.direct:
         outputs = model.network(shared).transpose(0, 1)[:horizon, :, None].expand(-1, -1, samples, -1)
-        return as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon])
+        return Paths(*as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon]), limited)
 
     step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : design.context], samples)
     weights = model.inputs.target_weights().contiguous()
@@ -52,15 +64,25 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor) -> tuple[Ten
         season_ago = levels[ahead - design.season] if ahead >= design.season else last_season[ahead]
         levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
         torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
-        fed_back[ahead].clamp_(-INPUT_LIMIT, INPUT_LIMIT)
-    return levels, means
+    return Paths(levels, means, limited)
 
 
-def _limits(windows: Windows, design: Design) -> tuple[Tensor, Tensor]:
-    """The least and the greatest standardised value [series, 1] that a path may take."""
+def path_limits(
+    windows: Windows, history: int, encoded: Encoded, non_negative: bool
+) -> tuple[Tensor, Tensor]:
+    """The least and the greatest value [series, 1] that a path may take, in the windows' own deviations.
+
+    Cutting off an intermittent series' paths at 0 would raise their mean.
+    """
     deviation = windows.deviation.where(windows.deviation > 0, 1.0)[:, None]
-    if design.log:
-        low, high = windows.level[:, : design.history].aminmax(dim=1, keepdim=True)
-        return (low - LOG_MARGIN / deviation).float(), (high + LOG_MARGIN / deviation).float()
-    free = torch.full_like(deviation, torch.inf).float()
-    return (-windows.centre[:, None] / deviation).float() if design.non_negative else -free, free
+    centre, scale, log = (
+        one.to(deviation.device)
+        for one in (encoded.centre[:, :1], encoded.scale[:, None], encoded.log[:, None])
+    )
+    low, high = windows.level[:, :history].aminmax(dim=1, keepdim=True)
+    margin, zero = (
+        math.log(LOG_MARGIN) / scale / deviation,
+        (-centre / scale - windows.centre[:, None]) / deviation,
+    )
+    zero = zero.where(~windows.intermittent[:, None] & (scale > 0) & non_negative, -torch.inf)
+    return (low - margin).where(log, zero).float(), (high + margin).where(log, torch.inf).float()

@@ -83,12 +83,13 @@ class DeepAR(Neural):
         context: int | None = None,
         target: str = "auto",
         slips: float = SLIPS,
+        log: bool | None = None,
     ) -> None:
         require_count("model.layers", layers, most=16)
         if dropout is not None:
             require_share("model.dropout", dropout)
         self.layers, self.dropout = layers, dropout
-        super().__init__(DeepARNetwork, width, None, context, target, slips)
+        super().__init__(DeepARNetwork, width, None, context, target, slips, log)
 
     def _network(self, sizes: Sizes, training: Training) -> nn.Module:
         by_rule = LONG_DROPOUT if (training.max_steps or 0) > LONG_STEPS else 0.0

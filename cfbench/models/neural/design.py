@@ -9,11 +9,9 @@ import torch
 
 from cfbench.data import masked
 from cfbench.data.panel import Panel
-from cfbench.models import logarithms
-from cfbench.models.covariates import Coding
 from cfbench.models.interface import State
-from cfbench.models.seasons import usable_lags, usable_season
-from cfbench.models.summaries import never_negative
+from cfbench.preprocessing.covariates import Coding
+from cfbench.preprocessing.seasons import usable_lags, usable_season
 
 MIN_CONTEXT, MAX_CONTEXT = 16, 32  # the lags reach further back, at far less cost
 MIN_CYCLES = 3  # a calendar feature that repeats less often would only let the network memorise dates
@@ -28,14 +26,13 @@ class Design:
     predicts_change: bool  # the change over one season, rather than the level
     calendar: tuple[int, ...]  # which of the clock's calendar features are used
     typical_deviation: float
-    non_negative: bool
     coding: Coding
-    log: bool  # whether the network sees the target's logarithm; the fields above describe what it sees
+    least_scale: tuple[float, float, float] = (0.0, 0.0, 0.0)  # see `_least_scale`
 
     @classmethod
-    def choose(cls, train: Panel, horizon: int, context: int | None, target: str) -> Design:
-        log = logarithms.suit(train)
-        train = logarithms.of(train) if log else train
+    def choose(
+        cls, train: Panel, horizon: int, context: int | None, target: str, log: bool = False
+    ) -> Design:
         season, length = usable_season(train), train.typical_length()
         context = context or min(max(season, MIN_CONTEXT), MAX_CONTEXT, max(length // 2, 1))
         deviation = masked.moments(train.values, train.observed)[1]
@@ -48,9 +45,8 @@ class Design:
             predicts_change=_changes_are_smaller(train, season) if target == "auto" else target == "change",
             calendar=_repeating_features(train, length),
             typical_deviation=float(deviation[varies].median()) if varies.any() else 1.0,
-            non_negative=not log and never_negative(train),
             coding=Coding.learn(train),
-            log=log,
+            least_scale=_least_scale(train, season, log),
         )
 
     @property
@@ -74,6 +70,23 @@ class Design:
     @classmethod
     def restore(cls, state: State) -> Design:
         return cls(**{**state, "coding": Coding.restore(state["coding"])})
+
+
+def _least_scale(train: Panel, season: int, log: bool) -> tuple[float, float, float]:
+    """A typical series' deviation and usual change, and outside logarithms its size; 0 without levers.
+
+    A network predicts in units of its window. Where a price has stood still those would be small, and the
+    price's effect with them. So no window's are smaller than is typical for a series of its size.
+    """
+    centre, deviation = masked.moments(train.values, train.observed)
+    if not deviation.any() or all(covariate.role != "known" for covariate in train.covariates.values()):
+        return 0.0, 0.0, 0.0
+    change, size = (
+        masked.seasonal_error(train.values, train.observed, season),
+        centre.hypot(deviation) * (not log),
+    )
+    typical = torch.stack([deviation, change, size])[:, deviation > 0].median(1).values
+    return tuple(typical.tolist())
 
 
 def _changes_are_smaller(train: Panel, season: int) -> bool:

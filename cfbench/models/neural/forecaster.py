@@ -6,22 +6,23 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_share
-from cfbench.models import logarithms, summaries
-from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
+from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
 from cfbench.models.neural import global_generator
 from cfbench.models.neural.batches import SLIPS, Batches, default_steps, validation_steps
-from cfbench.models.neural.decoding import sample_levels
+from cfbench.models.neural.decoding import LOG_MARGIN, path_limits, sample_levels
 from cfbench.models.neural.design import Design
-from cfbench.models.neural.heads import Bins, StudentT
+from cfbench.models.neural.heads import LAST_EDGE, Bins, StudentT
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import HorizonNetwork, Sizes, StepNetwork
 from cfbench.models.neural.windows import Resident
+from cfbench.models.transformed import Prediction, TransformedReplica
+from cfbench.preprocessing.target import Encoded, TargetTransform
 from cfbench.randomness import Uniforms
 
 PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 1_700_000  # few enough for a step to stay in a CPU's cache
@@ -34,7 +35,8 @@ class Neural(Forecaster):
 
     The distribution is a Student-t, or categorical over `bins` bins. `target` is `level`, `change` (over one
     season) or `auto`. A `context` of None is chosen from the data. `slips` is the share of training windows
-    that imitate a holiday, in long histories of hourly or finer data.
+    that imitate a holiday, in long histories of hourly or finer data. `log` models the logarithm; by default
+    the data decides.
     """
 
     most_steps = 1500
@@ -48,19 +50,25 @@ class Neural(Forecaster):
         context: int | None = None,
         target: str = "auto",
         slips: float = SLIPS,
+        log: bool | None = None,
     ) -> None:
         require_count("model.width", width, most=4096)
         require_choice("model.target", target, ("auto", "level", "change"))
         require_share("model.slips", slips)
+        require_choice("model.log", log, (None, True, False))
         if bins is not None:
             require_count("model.bins", bins, least=8, most=4096)
         if context is not None:
             require_count("model.context", context, most=10_000)
         self.network, self.width, self.bins, self.context, self.target = network, width, bins, context, target
-        self.slips = slips
+        self.slips, self.log = slips, log
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
-        design, device = Design.choose(train, plan.horizon, self.context, self.target), plan.training.device
+        transform, train = _on_one_scale(*TargetTransform.fit(train, self.log, seasonal="short"))
+        design, device = (
+            Design.choose(train, plan.horizon, self.context, self.target, bool(transform.log.any())),
+            plan.training.device,
+        )
         models = [
             self._build(design, plan.horizon, plan.training, plan.seed, k) for k in range(plan.replicas)
         ]
@@ -71,7 +79,7 @@ class Neural(Forecaster):
         per_step = plan.training.batch_size * (design.context + design.span)
         steps = plan.training.max_steps or default_steps(train, per_step, self.most_steps)
         schedule = training.Schedule(steps, plan.training.learning_rate or self.learning_rate)
-        resident = Resident(Query(train, 0), design, design.span, device)
+        resident = Resident(Query(train, 0), design, design.span, transform.intermittent, device)
         split = train.length - validation_steps(train, steps * per_step)
         validation = Batches(resident, train, split, train.length) if split < train.length else None
         models = training.train(
@@ -81,12 +89,14 @@ class Neural(Forecaster):
             schedule,
             plan,
         )
-        return [NeuralReplica(model, plan.horizon, device) for model in models]
+        return [NeuralReplica(model, transform, plan.horizon, device) for model in models]
 
     def restore(self, state: State, training: Training) -> Replica:
         model = self._build(Design.restore(state["design"]), state["horizon"], training, seed=0, replica=0)
         model.load_state_dict(state["weights"])
-        return NeuralReplica(model, state["horizon"], training.device)
+        return NeuralReplica(
+            model, TargetTransform.restore(state["transform"]), state["horizon"], training.device
+        )
 
     def _network(self, sizes: Sizes, training: Training) -> nn.Module:
         return self.network(sizes)
@@ -102,12 +112,20 @@ class Neural(Forecaster):
             return Model(design, self.width, network, head)
 
 
-class NeuralReplica(Replica):
-    def __init__(self, model: Model, horizon: int, device: torch.device) -> None:
-        self.model, self.horizon, self.device = model.to(device).eval(), horizon, device
-        self.notes = model.design.coding.notes()
+def _on_one_scale(transform: TargetTransform, train: Panel) -> tuple[TargetTransform, Panel]:
+    """A network scales each window itself, and is told how large it is beside the others."""
+    log, scale = transform.log, transform.scale
+    centre = transform.centre[log].nanmedian().where(log, 0.0) if log.any() else torch.zeros_like(scale)
+    return transform.rescaled(train, centre, scale.where(~log, 1.0) if log.any() else scale.nanmedian())
 
-    def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
+
+class NeuralReplica(TransformedReplica):
+    def __init__(self, model: Model, transform: TargetTransform, horizon: int, device: torch.device) -> None:
+        super().__init__(transform, model.design.coding.notes())
+        self.model, self.horizon, self.device = model.to(device).eval(), horizon, device
+
+    def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
+        query = encoded.query
         if self.model.direct and query.horizon > self.horizon:
             raise InputError(f"This network forecasts at most {self.horizon} steps, not {query.horizon}.")
         paths = min(PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK // self.model.head.outputs)
@@ -116,28 +134,37 @@ class NeuralReplica(Replica):
         chunks = pool.chunks(
             query.history.series, min(paths // uniforms.samples, VALUES_PER_CHUNK // per_series)
         )
-        parts = pool.run(lambda rows: self._forecast_chunk(query.select(rows), uniforms.select(rows)), chunks)
-        forecast = summaries.joined(parts)
-        return forecast.not_below_zero() if self.model.design.non_negative else forecast
+        parts, limited = zip(
+            *pool.run(lambda rows: self._predict(encoded, rows, uniforms), chunks), strict=True
+        )
+        limits = [f"a factor of {LOG_MARGIN} beyond the history's range"] * bool(encoded.log.any())
+        limits += [f"steps of {LAST_EDGE:g} times the usual size"] * isinstance(self.model.head, Bins)
+        self.report_limit(
+            f"The network's forecasts stop at {' or at '.join(limits)}", query.history, torch.cat(limited)
+        )
+        return Prediction.joined(parts)
 
     @torch.inference_mode()
-    def _forecast_chunk(self, query: Query, uniforms: Uniforms) -> Forecast:
-        rows = torch.arange(query.history.series, device=self.device)
+    def _predict(self, encoded: Encoded, among: slice, uniforms: Uniforms) -> tuple[Prediction, Tensor]:
+        encoded, design = encoded.select(among), self.model.design
+        query, rows = encoded.query, torch.arange(encoded.query.history.series, device=self.device)
         ahead = self.horizon if self.model.direct else query.horizon
-        resident = Resident(query, self.model.design, ahead, self.device)
+        resident = Resident(query, design, ahead, self.transform.intermittent[among], self.device)
         windows = resident.windows(rows, torch.full_like(rows, query.history.length))
-        numbers = uniforms.draw(query.horizon, 2).permute(2, 3, 0, 1).contiguous().to(self.device)
-        levels, means = sample_levels(self.model, windows, numbers)
-        centre, deviation = windows.centre.cpu()[:, None], windows.deviation.cpu()[:, None]
-        quantiles = summaries.sample_quantiles(levels.transpose(0, 1).cpu())
-        forecast = Forecast(
-            centre + deviation * means.T.cpu(), centre[..., None] + deviation[..., None] * quantiles
+        numbers = (
+            uniforms.select(among).draw(query.horizon, 2).permute(2, 3, 0, 1).contiguous().to(self.device)
         )
-        if not self.model.design.log:
-            return forecast
-        paths = centre[..., None] + deviation[..., None] * levels.transpose(0, 1).cpu()
-        return logarithms.undone(forecast, paths)
+        limits = path_limits(windows, design.history, encoded, self.transform.non_negative)
+        levels, means, limited = (part.cpu() for part in sample_levels(self.model, windows, numbers, limits))
+        centre, deviation = windows.centre.cpu()[:, None], windows.deviation.cpu()[:, None]
+        mean, quantiles, smearing = Prediction.sampled(
+            levels.transpose(0, 1), encoded.log_scale * deviation[:, 0], means.T
+        )
+        return Prediction(
+            centre + deviation * mean, centre[..., None] + deviation[..., None] * quantiles, smearing
+        ), limited
 
     def state(self) -> State:
         weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
-        return {"design": self.model.design.state(), "horizon": self.horizon, "weights": weights}
+        design, transform = self.model.design.state(), self.transform.state()
+        return {"design": design, "transform": transform, "horizon": self.horizon, "weights": weights}

@@ -10,16 +10,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from cfbench.models.neural.windows import INPUT_LIMIT
 from cfbench.randomness import categorical_in_two_steps, student_t
+
+LAST_EDGE = 30.0  # of the bins, in a window's usual changes or deviations
+GAUSSIAN_FREEDOM = 1e4
 
 
 class Head(nn.Module, ABC):
     outputs: int
+    reach = math.inf  # the largest mean that it can give
 
     @abstractmethod
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """Negative log-likelihood [...] of a target [...] under outputs [..., outputs]."""
+    def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
+        """Negative log-likelihood [...] of a target [...] under outputs [..., outputs].
+
+        Where the series is `intermittent`, the rare large values carry the mean, and are no outliers.
+        """
 
     @abstractmethod
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
@@ -35,9 +41,10 @@ class StudentT(Head):
         # Under 3 degrees of freedom, outliers would rule the sample paths.
         return 3 + 4 * softplus(freedom), location, softplus(scale) + 0.01
 
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
         # Written out, because torch's distribution raises on NaN before training can say what to lower.
         freedom, location, scale = self._parameters_of(outputs)
+        freedom = freedom.masked_fill(intermittent, GAUSSIAN_FREEDOM)
         half = (freedom + 1) / 2
         normaliser = (freedom / 2).lgamma() - half.lgamma() + (math.pi * freedom).log() / 2 + scale.log()
         return normaliser + half * (((target - location) / scale).square() / freedom).log1p()
@@ -54,8 +61,9 @@ class Bins(Head):
         super().__init__()
         self.outputs = count
         knee = 0.5
-        edges = knee * (torch.linspace(-1, 1, count + 1) * torch.tensor(INPUT_LIMIT / knee).asinh()).sinh()
+        edges = knee * (torch.linspace(-1, 1, count + 1) * torch.tensor(LAST_EDGE / knee).asinh()).sinh()
         centres = (edges[1:] + edges[:-1]) / 2
+        self.reach = float(edges[-2])
         self.edges: Tensor
         self.centres: Tensor
         self.prior: Tensor
@@ -64,7 +72,7 @@ class Bins(Head):
         # Outputs of 0 mean a Laplace distribution, so the tails are thin before training has reached them.
         self.register_buffer("prior", edges.diff().log() - centres.abs(), False)
 
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
         bins = torch.bucketize(target.contiguous(), self.edges[1:-1])
         return _CrossEntropy.apply(outputs, self.prior, bins) + self.edges.diff().log()[bins]
 

@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 
 from cfbench.models.neural.design import Design
 from cfbench.models.neural.windows import Windows
+from cfbench.preprocessing.lags import LagFeatures
 
 SCALE_FEATURES = 3
 TARGET_CHANNELS = 2  # level and change: the only inputs that differ between sample paths
@@ -46,8 +47,8 @@ class Inputs(nn.Module):
     def forward(self, features: Features) -> Tensor:
         """[batch, context + steps ahead, width]; each position sees the target before its own step."""
         start = self.design.history - self.design.context
-        steps = features.channels.shape[2] - start
-        lagged = features.channels.unfold(2, steps, 1)[self.channel, :, start - self.lag]
+        lagged = LagFeatures(self.lag, start, self.channel).read(features.channels, start)
+        steps = lagged.shape[2]
         fixed = linear(features.fixed, self.fixed.weight, self.moving.bias)
         return linear(lagged.flatten(1).T, self.moving.weight).unflatten(0, (-1, steps)) + fixed[:, None]
 

@@ -20,6 +20,7 @@ class Examples(NamedTuple):
     features: Features
     target: Tensor  # [batch, steps]
     weight: Tensor  # [batch, steps], which sums to 1
+    intermittent: Tensor  # [batch, 1] bool
 
 
 class Model(nn.Module):
@@ -61,13 +62,14 @@ class Model(nn.Module):
         weight = weight.unflatten(0, (batches, -1))
         weight = weight / weight.sum((1, 2), keepdim=True).clamp(min=1)
         features = map(Features, channels.chunk(batches, 1), fixed.chunk(batches))
-        return list(map(Examples, features, self._target(windows)[:, -steps:].chunk(batches), weight))
+        targets, intermittent = self._target(windows)[:, -steps:], windows.intermittent[:, None]
+        return list(map(Examples, features, targets.chunk(batches), weight, intermittent.chunk(batches)))
 
     def loss(self, examples: Examples) -> Tensor:
         """Mean negative log-likelihood."""
         inputs, steps = self.inputs(examples.features), examples.target.shape[1]
         outputs = self.network(inputs) if self.direct else cast(StepNetwork, self.network).last(inputs, steps)
-        return (self.head.loss(outputs, examples.target) * examples.weight).sum()
+        return (self.head.loss(outputs, examples.target, examples.intermittent) * examples.weight).sum()
 
     def _without_future(self, windows: Windows) -> Windows:
         before = torch.arange(windows.level.shape[1], device=windows.level.device) < self.design.history

@@ -103,6 +103,7 @@ class Transformer(Neural):
         context: int | None = None,
         target: str = "auto",
         slips: float = SLIPS,
+        log: bool | None = None,
     ) -> None:
         for name, count in (("width", width), ("layers", layers), ("heads", heads), ("reach", reach)):
             require_count(f"model.{name}", count, most=4096)
@@ -110,4 +111,4 @@ class Transformer(Neural):
         if width % heads:
             raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
         network = partial(TransformerNetwork, layers=layers, heads=heads, reach=reach, dropout=dropout)
-        super().__init__(network, width, None, context, target, slips)
+        super().__init__(network, width, None, context, target, slips, log)

@@ -105,11 +105,18 @@ class WaveNet(Neural):
         context: int | None = None,
         target: str = "auto",
         slips: float = SLIPS,
+        log: bool | None = None,
     ) -> None:
         require_count("model.skip_width", skip_width, most=4096)
         require_count("model.bins", bins, least=8)
         if layers is not None:
             require_count("model.layers", layers, most=12)
         super().__init__(
-            partial(WaveNetNetwork, skip_width=skip_width, layers=layers), width, bins, context, target, slips
+            partial(WaveNetNetwork, skip_width=skip_width, layers=layers),
+            width,
+            bins,
+            context,
+            target,
+            slips,
+            log,
         )

@@ -12,10 +12,7 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Query
-from cfbench.models import logarithms
 from cfbench.models.neural.design import Design
-
-INPUT_LIMIT = 30.0  # scaled values beyond it say no more, and would swamp a batch's gradient
 
 
 class Windows(NamedTuple):
@@ -31,6 +28,7 @@ class Windows(NamedTuple):
     past: Tensor  # [batch, time, features]
     calendar: Tensor  # [batch, time, features]
     static: Tensor  # [batch, features]
+    intermittent: Tensor  # [batch] bool
 
 
 class Holidays(NamedTuple):
@@ -44,9 +42,10 @@ class Holidays(NamedTuple):
 class Resident:
     """A query's series, padded so that a window can start at any of their columns."""
 
-    def __init__(self, query: Query, design: Design, ahead: int, device: torch.device) -> None:
+    def __init__(
+        self, query: Query, design: Design, ahead: int, intermittent: Tensor, device: torch.device
+    ) -> None:
         history, self.design, self.length = query.history, design, design.history + ahead
-        history = logarithms.of(history) if design.log else history
         coded = design.coding.apply(query)
 
         def padded(tensor: Tensor, filler: float = 0.0) -> Tensor:
@@ -59,7 +58,7 @@ class Resident:
         )
         self.observed = padded(history.observed)
         self.known, self.past = padded(coded.known), padded(coded.past)
-        self.static = coded.static.to(device)
+        self.static, self.intermittent = coded.static.to(device), intermittent.to(device)
         self.deviation = masked.moments(history.values, history.observed)[1].to(device)
         self.centre = masked.mean(history.values, history.observed).to(device)
         calendar, first_row = _calendar(query, design, ahead)
@@ -91,10 +90,18 @@ class Resident:
             lows = torch.sub(*moments(values))[:, None]
             values = values.where(before, lows.lerp(values, holidays.swing[:, None]))
         centre, deviation = moments(values)
-        centre = centre.where(started[:, recent].any(1), self.centre[rows])
-        # A quiet stretch says little about the size of what follows, so the whole series has a say.
+        centre = centre.where(started[:, recent].any(1) & ~self.intermittent[rows], self.centre[rows])
+        # A quiet stretch says little about the size of what follows, so the whole series has a say. For an
+        # intermittent one, a window holds too few sales to say anything.
         overall = self.deviation[rows]
-        deviation = deviation.maximum(0.01 * overall).where(deviation > 0, overall)
+        deviation = deviation.maximum(0.01 * overall).where(
+            (deviation > 0) & ~self.intermittent[rows], overall
+        )
+        least_deviation, least_change, typical_size = design.least_scale
+        share = (
+            (centre.hypot(deviation) / typical_size).clamp(max=1) if typical_size else torch.ones_like(centre)
+        )
+        deviation = deviation.maximum(share * least_deviation * (overall > 0))
         level = ((values - centre[:, None]) / deviation.where(deviation > 0, 1.0)[:, None]).float()
 
         change = pad(
@@ -103,10 +110,11 @@ class Resident:
         changed = observed & ~change.isnan()
         change = change.where(changed, 0.0)
         unit = masked.mean(change[:, recent].abs(), changed[:, recent])
+        unit = unit.maximum((share * least_change / deviation).nan_to_num(0.0, 0.0).float())
         unit = unit.clamp(min=1e-3).where(changed[:, recent].sum(1) > 1, 1.0)
         return Windows(
-            level=level.nan_to_num(0.0).clamp(-INPUT_LIMIT, INPUT_LIMIT),
-            change=(change / unit[:, None]).clamp(-INPUT_LIMIT, INPUT_LIMIT),
+            level=level.nan_to_num(0.0),
+            change=change / unit[:, None],
             observed=changed if design.predicts_change else observed,
             centre=centre,
             deviation=deviation,
@@ -115,6 +123,7 @@ class Resident:
             past=gathered(self.past),
             calendar=self.calendar.unfold(0, self.length, 1)[self.calendar_row[rows] + earlier].mT,
             static=self.static[rows],
+            intermittent=self.intermittent[rows],
         )
 
 

@@ -9,15 +9,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from cfbench.models.interface import Forecast
+from cfbench.models.jackknife import least_squares
+from cfbench.models.ssm.differences import InLevels, differences
 from cfbench.models.ssm.hedge import Hedge
 from cfbench.models.ssm.laws import CONTEXT, Belief, Laws, condition, draw_future, with_drift
 from cfbench.models.ssm.nowcast import density_of, metropolis_hastings
 from cfbench.models.ssm.table import Scaling, Table
-from cfbench.models.ssm.transforms import InLevels, Transforms
 from cfbench.randomness import Uniforms
 from cfbench.theory import mixture
 from cfbench.theory.rollout import CONSTANT, Wiring, rollout
+
+TRAINING_ROWS = 3000  # the latest, besides those that their lags read
 
 
 class Origin(NamedTuple):
@@ -32,28 +34,27 @@ class Origin(NamedTuple):
 class Block(NamedTuple):
     """Its variables are its series, each with an equation, and then their covariates."""
 
+    rows: Tensor  # [series] of the panel
     scaling: Scaling
-    transforms: Transforms
+    differenced: Tensor  # [variables] bool
     laws: Laws
     hedge: Hedge | None = None
 
     def state(self) -> list[Any]:
-        return [list(self.scaling), list(self.transforms), self.laws.state(), *(self.hedge or ())]
+        return [self.rows, list(self.scaling), self.differenced, self.laws.state(), *(self.hedge or ())]
 
     @classmethod
     def restore(cls, state: list[Any]) -> Block:
-        scaling, transforms, laws, *hedge = state
-        return cls(
-            Scaling(*scaling), Transforms(*transforms), Laws.restore(laws), Hedge(*hedge) if hedge else None
-        )
+        rows, scaling, differenced, laws, *hedge = state
+        return cls(rows, Scaling(*scaling), differenced, Laws.restore(laws), Hedge(*hedge) if hedge else None)
 
     @property
     def wiring(self) -> Wiring:
         return Wiring(self.laws.terms[..., 0].clamp(min=CONSTANT), self.laws.terms[..., 1])
 
-    def origin(self, history: Tensor, season: int = 1) -> Origin:
-        """`history` is [time, variables] in the data's units, with NaN in gaps."""
-        (levels, table), differenced = self._recent(history, season), self.transforms.differenced
+    def origin(self, levels: Tensor, season: int = 1, belief: Belief | None = None) -> Origin:
+        """`levels` is [time, variables], with NaN in gaps. Without a `belief`, the filter finds one."""
+        table, differenced = self._table(levels, season), self.differenced
         # A last level that is missing is the latest one seen, plus the changes expected since.
         latest = torch.arange(len(levels))[:, None].where(~levels.isnan(), 0).amax(0)
         since = torch.arange(len(levels) - len(table.filled), len(levels))[:, None] > latest
@@ -62,19 +63,22 @@ class Block(NamedTuple):
         recent = table.filled[-table.skip - 1 :]
         recent = (recent.cumsum(0) - recent.sum(0)).where(differenced, recent)
         return Origin(
-            condition(self.laws, self.laws.design(table)),
+            belief or condition(self.laws, self.laws.design(table)),
             recent.float(),
             table.filled.abs().amax(0).float(),
             anchor,
         )
 
-    def forecast(self, origin: Origin, forced: Tensor, present: Tensor, uniforms: Uniforms) -> Forecast:
-        """`forced` [horizon, variables] is NaN where free. `present` is a replica's own normals."""
+    def paths(self, origin: Origin, forced: Tensor, present: Tensor, uniforms: Uniforms) -> Tensor:
+        """[series, horizon, 2 × samples]. `forced` [horizon, variables] is NaN where free.
+
+        `present` is a replica's own normals.
+        """
         laws, horizon, series = self.laws, len(forced), len(self.laws.effects)
-        differenced, order = self.transforms.differenced, laws.volatility.order
+        differenced, order = self.differenced, laws.volatility.order
         steps = torch.arange(1, horizon + 1)[:, None].where(differenced, 1)
         offset = origin.anchor + self.scaling.centre * steps
-        scaled = ((self.transforms.levels(forced) - offset) / self.scaling.spread).float()
+        scaled = ((forced - offset) / self.scaling.spread).float()
 
         draws = uniforms.draw(order + horizon, 3 + len(laws.drifts)).permute(2, 3, 0, 1).contiguous()
         scales = mixture.draw_scales(mixture.weights(laws.rate[:, None]), draws[order:, 0])
@@ -99,30 +103,30 @@ class Block(NamedTuple):
             torch.cat([shocks, -shocks], -1),
             (-limit, limit),
         )
-        levels = paths * self.scaling.spread[:series, None] + offset[:, :series, None]
-        mean, quantiles = self.transforms.select(slice(series)).summary(levels.transpose(0, 1))
-        given = forced[:, :series].T
-        return Forecast(
-            mean.where(given.isnan(), given), quantiles.where(given.isnan()[..., None], given[..., None])
-        )
+        return (paths * self.scaling.spread[:series, None] + offset[:, :series, None]).transpose(0, 1)
 
-    def nowcast(self, history: Tensor, target: int, generator: torch.Generator) -> Tensor:
-        """Samples of one variable in the history's last row, given the others there, in the data's units."""
-        before = self.origin(history[:-1])
-        _, table = self._recent(history)
-        density = density_of(self.laws, self.laws.design(table), [target], generator)
-        scaled = metropolis_hastings(density, generator, kept=300).double()
-        levels = before.anchor[target] + self.scaling.centre[target] + self.scaling.spread[target] * scaled
-        return self.transforms.select(slice(target, target + 1)).values(levels[None])[0, 0]
+    def nowcast(self, levels: Tensor, target: int, generator: torch.Generator) -> Tensor:
+        """Samples of one variable in the last row of `levels`, given the others there."""
+        density = density_of(self.laws, self.laws.design(self._table(levels)), [target], generator)
+        scaled = metropolis_hastings(density, generator, kept=300).double()[0]
+        anchor = self.origin(levels[:-1]).anchor[target]
+        return anchor + self.scaling.centre[target] + self.scaling.spread[target] * scaled
 
-    def _recent(self, history: Tensor, season: int = 1) -> tuple[Tensor, Table]:
-        """All levels, and the last rows as the model sees them."""
-        reach, levels = int(self.wiring.lag.max()), self.transforms.levels(history)
+    def least_squares(self, levels: Tensor, weights: Tensor, season: int) -> Tensor:
+        """The coefficients' means [slots, series], with the steps of `levels` weighted by [1, time]."""
+        design = self.laws.design(self._table(levels, season, min(len(levels), TRAINING_ROWS)))
+        columns, steps = design.columns.double().permute(2, 1, 0), len(design.observed)
+        counted = design.observed.T * pad(weights, (steps, 0))[:, -steps:]
+        if design.doubt is not None:  # a row whose lags precede the series says nothing
+            counted = counted * (design.doubt.amax(1).T < 1)
+        return least_squares(columns[:, 1:], columns[:, 0], counted, self.laws.mean.T.double()).T.float()
+
+    def _table(self, levels: Tensor, season: int = 1, rows: int = CONTEXT) -> Table:
+        """The last rows as the model sees them."""
+        reach = int(self.wiring.lag.max())
         before = (0, 0, reach + self.laws.volatility.order, 0)
-        modelled = pad(self.transforms.modelled(levels), before, value=torch.nan)
-        return levels, Table(
-            modelled[-CONTEXT - reach :], reach, self.scaling, season if season <= reach else 1
-        )
+        modelled = pad(differences(levels, self.differenced), before, value=torch.nan)
+        return Table(modelled[-rows - reach :], reach, self.scaling, season if season <= reach else 1)
 
     def _limit(self, origin: Origin, forced: Tensor, horizon: int) -> Tensor:
         """[series, 1]. A coefficient can drift to where the system explodes; such a path stops here.
@@ -130,13 +134,11 @@ class Block(NamedTuple):
         The limit is well beyond the series' own recent values and those of all its ancestors.
         """
         cause, series = self.wiring.cause, len(self.laws.effects)
-        sizes = origin.sizes * torch.where(self.transforms.differenced, horizon, 1)
+        sizes = origin.sizes * torch.where(self.differenced, horizon, 1)
         sizes = torch.maximum(sizes, forced.nan_to_num(0.0).abs().amax(0))
         others, upstream = (cause != CONSTANT) & (cause != torch.arange(series)), torch.zeros_like(sizes)
         while not (reached := (torch.maximum(sizes, upstream)[cause] * others).amax(0)).equal(
             upstream[:series]
         ):
             upstream[:series] = reached
-        return (5 + 2 * sizes + 10 * upstream * torch.where(self.transforms.differenced, horizon, 1))[
-            :series, None
-        ]
+        return (5 + 2 * sizes + 10 * upstream * torch.where(self.differenced, horizon, 1))[:series, None]

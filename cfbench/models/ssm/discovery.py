@@ -11,19 +11,19 @@ from torch import Tensor
 
 from cfbench import pool, progress
 from cfbench.data.dataset import Dataset
-from cfbench.models.covariates import Coding
 from cfbench.models.interface import Replica
 from cfbench.models.ssm import tables
 from cfbench.models.ssm.block import Block
 from cfbench.models.ssm.families import Fit
-from cfbench.models.ssm.forecaster import SSM, FittedSystem
+from cfbench.models.ssm.forecaster import SSM
 from cfbench.models.ssm.posterior import sample_paths
+from cfbench.models.ssm.replica import FittedSystem
 from cfbench.models.ssm.request import Prepared, Request
 from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import Graph, search
 from cfbench.models.ssm.settings import Edge, Space
 from cfbench.models.ssm.table import INTERCEPT, Scaling, Table, Term
-from cfbench.models.summaries import never_negative
+from cfbench.preprocessing.levers import Levers
 from cfbench.randomness import stream
 
 
@@ -48,8 +48,9 @@ def find(name: str, data: Prepared, request: Request) -> Findings:
         graph, table = find_graph(data.values, data.space, request), Table.whole(data.values, request.lags)
         with progress.task("Sampling paths", None):
             paths, laws = sample_paths(table, graph.fits, request.dynamics, request.seed, data.response_times)
-    block = Block(table.scaling, data.transforms, laws)
-    system = FittedSystem.of([block], Coding(), never_negative(data.panel), ())
+    block = Block(torch.arange(data.panel.series), table.scaling, data.differenced, laws)
+    levers = Levers.learn(data.panel, data.transform)
+    system = FittedSystem.of([block], data.transform, levers, levers.effects(data.panel, data.transform), ())
     posterior = tables.Posterior(data.panel.ids, data.dates, table.scaling.spread, graph, paths)
     edges = posterior.edges()
     return Findings(

@@ -1,9 +1,10 @@
-"""Each series' equation in its own past and its covariates: which lags, and which of them drift."""
+"""Each series' equation in its own past, covariates and drivers: which lags, and which of them drift."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from cfbench.models.ssm.edge_prior import DRIFT_OF_A_GIVEN_TERM
 from cfbench.models.ssm.families import Fit, Start, fit_families
@@ -14,15 +15,23 @@ _SHORT = (1, 2, 3)
 _AROUND = (-1, 0, 1, 2)  # a cycle's lags
 
 
+class Inputs(NamedTuple):
+    """One series' terms besides its own lags."""
+
+    given: list[Term]  # the lags of covariates, which are always in
+    levers: list[Term]  # covariates whose constant effect is already out, so they enter only if it drifts
+    drivers: list[Term]  # other series that may drive it, the likeliest first
+
+
 def reach_of(cycles: Sequence[int]) -> int:
     return max([*_SHORT, *(cycle + _AROUND[-1] for cycle in cycles)])
 
 
 def fit_own_past(
-    table: Table, covariates: Sequence[Sequence[Term]], cycles: Sequence[int], dynamics: Dynamics
+    table: Table, inputs: Sequence[Inputs], cycles: Sequence[int], dynamics: Dynamics
 ) -> list[Fit]:
-    """One fit for each series, changed in stages while its score rises. Its `covariates` are always in."""
-    bare = [Family(series).having(*terms, drifting=False) for series, terms in enumerate(covariates)]
+    """One fit for each series, changed in stages while its score rises."""
+    bare = [Family(series).having(*one.given, drifting=False) for series, one in enumerate(inputs)]
 
     def own(family: Family, lags: Iterable[int]) -> list[Term]:
         return [(family.effect, lag) for lag in lags]
@@ -36,8 +45,13 @@ def fit_own_past(
         return [*short, family.without(*own(family, _SHORT[1:]))]
 
     def drifting(family: Family) -> list[Family]:
-        terms = [INTERCEPT, *own(family, (1, *cycles[:1])), *covariates[family.effect][:3]]
-        return [family.having(term, drifting=True) for term in terms if term in family.constant]
+        terms = [INTERCEPT, *own(family, (1, *cycles[:1])), *inputs[family.effect].given[:3]]
+        terms = [term for term in terms if term in family.constant] + inputs[family.effect].levers
+        return [family.having(term, drifting=True) for term in terms]
+
+    def driven(family: Family) -> list[Family]:
+        drivers = inputs[family.effect].drivers
+        return [family.having(*drivers[: count + 1], drifting=False) for count in range(len(drivers))]
 
     def improved(fits: list[Fit], options: Callable[[Family], list[Family]]) -> list[Fit]:
         starts = {family: fit.end for fit in fits for family in options(fit.family) if family != fit.family}
@@ -54,4 +68,4 @@ def fit_own_past(
     fits = fit_families(table, dict.fromkeys(first, Start()), dynamics)
     for cycle in cycles[1:]:
         fits = improved(fits, partial(with_cycle, cycle))
-    return improved(improved(fits, simpler), drifting)
+    return improved(improved(improved(fits, simpler), driven), drifting)

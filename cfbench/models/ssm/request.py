@@ -15,16 +15,18 @@ from torch import Tensor
 from cfbench.data.limits import MAX_REPLICAS
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, some_of
-from cfbench.models.ssm import settings, transforms
+from cfbench.models.ssm import settings
 from cfbench.models.ssm.constraints import space_of
+from cfbench.models.ssm.differences import differences
 from cfbench.models.ssm.settings import Dynamics, Space
-from cfbench.models.ssm.transforms import Transforms
+from cfbench.preprocessing.target import TargetTransform
 
 
 class Prepared(NamedTuple):
     panel: Panel  # the chosen columns and period, in the data's own units
     dates: pd.Index
-    transforms: Transforms
+    transform: TargetTransform
+    differenced: Tensor  # [variables] bool
     values: Tensor  # [time, variables] as they are modelled, with NaN in gaps
     space: Space
     response_times: list[int]
@@ -59,7 +61,7 @@ class Request:
             object.__setattr__(self, key, list(given) if several else [] if given is None else [given])
         require_count("lags", self.lags, least=0, most=settings.MAX_LAG)
         for name in self.transform.values() if isinstance(self.transform, Mapping) else [self.transform]:
-            require_choice("transform", name, transforms.NAMES)
+            require_choice("transform", name, settings.TRANSFORMS)
         require_choice("estimator", self.estimator, ("kalman", "saem"))
         require_count("iterations", self.iterations, least=4, most=100_000)
         require_count("The number of dates in responses_at", len(self.responses_at), least=0, most=12)
@@ -77,12 +79,14 @@ class Request:
         panel = self._period(self._chosen(replace(panel, covariates={})))
         dates = panel.select(slice(1)).labels(torch.arange(-panel.length, 0))
         space = space_of(panel.ids, self.lags, self.required, self.forbidden)
-        changes = self._transforms(panel)
-        values = changes.modelled(changes.levels(panel.with_gaps().T))
+        transform, differenced = self._transforms(panel)
+        values = differences(transform.training(panel).with_gaps().T, differenced)
         _require_informative(values, panel.ids, settings.LEAST_ROWS + 2 * self.lags)
         times = [_rows(dates, date, date, "responses_at").start for date in self.responses_at]
         usual = [panel.length // 10, panel.length // 2, panel.length - 1]
-        return Prepared(panel, dates, changes, values, space, sorted(set(times or usual)), notes)
+        return Prepared(
+            panel, dates, transform, differenced, values, space, sorted(set(times or usual)), notes
+        )
 
     def _chosen(self, panel: Panel) -> Panel:
         if self.columns:
@@ -121,7 +125,7 @@ class Request:
         ends = torch.full_like(panel.ends, first + rows.stop)
         return Panel.of(panel.ids, values, panel.clock, ends, target=panel.target)
 
-    def _transforms(self, panel: Panel) -> Transforms:
+    def _transforms(self, panel: Panel) -> tuple[TargetTransform, Tensor]:
         given = (
             self.transform
             if isinstance(self.transform, Mapping)
@@ -132,7 +136,11 @@ class Request:
         for row, name in enumerate(names):
             if name.startswith("log") and (panel.values[row, panel.observed[row]] <= 0).any():
                 raise InputError(f"{panel.ids[row]!r} has values of 0 or less, so it has no logarithm.")
-        return Transforms.named(names, panel.with_gaps().T)
+        logged = torch.tensor([name.startswith("log") for name in names])
+        floor = (panel.with_gaps().nan_to_num(torch.inf).amin(1) / 1000).where(logged, 0.0)
+        return TargetTransform.unscaled(panel, floor), torch.tensor(
+            [name.endswith("difference") for name in names]
+        )
 
 
 def _known(given: Sequence[object], names: Sequence[str], key: str) -> list[str]:

@@ -15,6 +15,7 @@ MAX_RESPONSE_STEPS = 200
 MAX_LAG = 24
 MAX_ORDER = 5
 LEAST_ROWS = 30
+TRANSFORMS = ("none", "log", "difference", "log_difference")
 
 Edge = tuple[int, int, int]  # (cause, effect, lag)
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
+from cfbench.preprocessing.lags import LagFeatures
 from cfbench.theory.rollout import CONSTANT
 
 Term = tuple[int, int]  # (variable, lag)
@@ -139,8 +140,10 @@ class Table:
 
     def pick(self, terms: Tensor, series: Tensor | None = None) -> Tensor:
         """[time, ...] float32, for terms [..., 2]."""
-        windows = (self._series if series is None else series).unfold(1, self.rows, 1)
-        return windows[terms[..., 0], self.skip - terms[..., 1]].movedim(-1, 0).contiguous()
+        features = LagFeatures(terms[..., 1], self.skip, terms[..., 0])
+        return (
+            features.read(self._series if series is None else series, self.skip).movedim(-1, 0).contiguous()
+        )
 
     def design(self, families: Sequence[Family]) -> Design:
         counts = torch.tensor([len(family.drifting) for family in families])

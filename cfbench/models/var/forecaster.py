@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,34 +11,34 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number, require_share
-from cfbench.models import logarithms, summaries
-from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
-from cfbench.models.seasons import usable_season
-from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
-from cfbench.models.var.levers import Levers
-from cfbench.models.var.regression import Regression
+from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
+from cfbench.models.jackknife import Deletion, deletions
+from cfbench.models.links import Links, unscreened_note
+from cfbench.models.transformed import Prediction, TransformedReplica
+from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
+from cfbench.models.var.regression import Form, Regression
 from cfbench.models.var.selection import Choice, Options, choose
+from cfbench.preprocessing.levers import Levers
+from cfbench.preprocessing.seasons import usable_season
+from cfbench.preprocessing.target import Encoded, TargetTransform
 from cfbench.randomness import Uniforms, block_weights, stream
 from cfbench.theory.linear_system import System
 
 VALUES_PER_CHUNK = 2_000_000
-LIGHT_PENALTY = 1e-4
-
-
-class Fit(NamedTuple):
-    system: System
-    effects: Tensor  # [groups, members, features] of the covariates, on their own step
+LIGHT_PENALTY, NO_PENALTY = 1e-4, 1e-9
+LINK_LAGS = 3  # at which links between series are sought
 
 
 class VAR(Forecaster):
     """Settings left at None are chosen on validation windows.
 
-    `difference` is the lag of the differences to model, or 0 for levels. `cross` says whether aligned series
-    drive each other, in groups of `group_size`. `log` models the logarithm of positive data. `hedge` is
-    the share of each step that just repeats the last season.
+    `difference` is the lag of the differences to model, or 0 for levels. Series that the data links share a
+    group of up to `group_size`; with `cross`, all in a group drive each other, and without it none do. `log`
+    models the logarithm. `hedge` is the share of each step that just repeats the last season.
     """
 
     replicas_differ_by = "bootstrap weights"
+    links_series = True
 
     def __init__(
         self,
@@ -62,14 +61,17 @@ class VAR(Forecaster):
         require_choice("model.log", log, (None, True, False))
         if hedge is not None:
             require_share("model.hedge", hedge)
-        self.options = Options(order, difference, penalty, group_size, cross, log, hedge)
+        self.options = Options(order, difference, penalty, hedge)
+        self.group_size, self.cross, self.log = group_size, cross, log
 
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         self._require_fittable(train)
-        choice, season = choose(train, plan.horizon, self.options), usable_season(train)
-        members, scaling = members_of(train, choice.group_size), Scaling.learn(train, choice.log)
-        levers = Levers.learn(train, choice.log)
-        features = levers.usual.shape[1]
+        transform, train = TargetTransform.fit(train, self.log, "never" if self.options.hedge else "fixed")
+        levers, season = Levers.learn(train, transform), usable_season(train)
+        effects = levers.effects(train, transform)
+        groupings, links = self._groupings(levers.without(train, effects))
+        choice = choose(train, transform, levers, groupings, plan.horizon, self.options)
+        grouping = groupings[choice.grouping]
 
         def bootstrap(key: int, groups: int, steps: int) -> Sequence[Tensor | None]:
             """Each replica's weights [groups, steps]."""
@@ -79,53 +81,67 @@ class VAR(Forecaster):
                 block_weights((plan.replicas, groups), steps, season, stream(plan.seed, "bootstrap", key))
             )
 
-        def fit_groups(groups: slice) -> tuple[list[Fit], System | None]:
-            """Each replica's fit, and one with a light penalty, whose intervals are the least.
+        def fit_groups(groups: slice) -> list[System]:
+            """Each replica's fit. Then, if the penalty is heavy, one with a light penalty.
 
-            A penalty damps the shocks' echoes, but not the true ones.
+            Ridge shrinks the impulse responses, so its forecast variance would be too small.
             """
-            data = Grouped.of(Query(train, 0), members[groups], scaling, levers, season)
-            if not features:
-                regression = Regression(data, choice.form)
-                none = data.effects(scaling, members[groups], season)
-                draws = bootstrap(groups.start, len(data.values), regression.rows.shape[-1])
-                lighter = (
-                    regression.fit(LIGHT_PENALTY, plan.horizon) if choice.penalty > LIGHT_PENALTY else None
-                )
-                return [Fit(regression.fit(choice.penalty, plan.horizon, w), none) for w in draws], lighter
-            # Series often share their promotions and their luck, so all get the same weights:
-            # independent ones would make an effect summed over series look far surer than it is.
-            fits = []
-            for weights in bootstrap(0, 1, train.length):
-                effects = data.effects(scaling, members[groups], season, weights)
-                regression = Regression(data.without(effects, season)[0], choice.form)
-                latest = None if weights is None else weights[:, -regression.rows.shape[-1] :]
-                fits.append(Fit(regression.fit(choice.penalty, plan.horizon, latest), effects))
-            return fits, None
+            regression = _regression(train, grouping.select(groups), levers, effects, choice.form)
+            draws = bootstrap(groups.start, len(regression.rows), regression.rows.shape[-1])
+            fits = [regression.fit(choice.penalty, plan.horizon, weights) for weights in draws]
+            return (
+                [*fits, regression.fit(LIGHT_PENALTY, plan.horizon)]
+                if choice.penalty > LIGHT_PENALTY
+                else fits
+            )
 
-        regressors = len(choice.form.lags) + members.shape[1] * choice.form.order + 3 * features
-        per_group = members.shape[1] * (
-            min(train.length, MAX_ROWS) * regressors + train.length * (1 + features)
-        )
-        chunks = pool.chunks(len(members), VALUES_PER_CHUNK // per_group)
-        parts, lighter = zip(*pool.run(fit_groups, chunks), strict=True)
         shared = {
-            "members": members,
-            "scaling": tuple(scaling),
+            "members": grouping.members,
+            "transform": transform.state(),
             "levers": levers.state(),
             "season": season,
             "difference": choice.form.difference,
             "linger": choice.form.linger,
-            "non_negative": summaries.never_negative(train),
-            "notes": _notes(train, choice) + levers.coding.notes(),
+            "notes": _notes(train, choice, grouping, links, self.group_size) + levers.notes(),
         }
-        if lighter[0]:
-            shared["lighter"] = tuple(System.joined(lighter))
-        states = (_joined(fits, choice.hedge, season, plan.horizon) for fits in zip(*parts, strict=True))
-        return [VARReplica(shared | state) for state in states]
+        if levers.usual.shape[1]:
+            # Series often share their promotions and their luck, so all get the same weights:
+            # independent ones would make an effect summed over series look far surer than it is.
+            draws = bootstrap(0, 1, train.length)
+            found = [effects if one is None else levers.effects(train, transform, one) for one in draws]
+            systems = [
+                _fitted(train, grouping, levers, own, choice, plan.horizon, weights)
+                for own, weights in zip(found, draws, strict=True)
+            ]
+        else:
+            parts = pool.run(fit_groups, _chunks(train, grouping, levers, choice.form))
+            systems, found = list(map(System.joined, zip(*parts, strict=True))), [effects] * plan.replicas
+            if len(systems) > plan.replicas:
+                shared["lighter"] = tuple(systems.pop())
+        if choice.hedge:
+            systems = [
+                one.hedged(choice.hedge * grouping.shrunk(), season).as_unsure_as(one, plan.horizon)
+                for one in systems
+            ]
+        return [
+            VARReplica(shared | {"system": tuple(system), "effects": own})
+            for system, own in zip(systems, found, strict=True)
+        ]
 
     def restore(self, state: State, training: Training) -> Replica:
         return VARReplica(state)
+
+    def _groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
+        """A link helps few series for few steps, so it stays unless validation is clearly against it."""
+        lags = 0 if self.cross is False else min(self.options.order or LINK_LAGS, LINK_LAGS)
+        links, groupings = Links.find(train, lags), [Grouping.alone(train.series)]
+        if self.cross:
+            return [Grouping.dense(train, links, self.group_size)], links
+        if len(links.lag):
+            groupings.insert(0, Grouping.linked(train.series, links, self.group_size))
+        if self.cross is None and train.clock.shared and 1 < train.series <= self.group_size:
+            groupings.append(Grouping.dense(train, links, self.group_size))
+        return groupings, links
 
     def _require_fittable(self, train: Panel) -> None:
         reach = (self.options.order or 1) + (self.options.difference or 0)
@@ -134,28 +150,56 @@ class VAR(Forecaster):
                 f"model.order and model.difference reach {reach} steps back, but training has only "
                 f"{train.length}. Lower them."
             )
-        if self.options.log and (train.values <= 0)[train.observed].any():
-            raise InputError("model.log needs values above 0, and the data has others.")
 
 
-def _joined(fits: Sequence[Fit], hedge: float, season: int, horizon: int) -> State:
-    systems, effects = zip(*fits, strict=True)
-    hedged = [one.hedged(hedge, season).as_unsure_as(one, horizon) for one in systems] if hedge else systems
-    return {"system": tuple(System.joined(hedged)), "effects": torch.cat(effects)}
+def _chunks(train: Panel, grouping: Grouping, levers: Levers, form: Form) -> list[slice]:
+    (groups, size), features = grouping.members.shape, levers.usual.shape[1]
+    regressors = len(form.lags) + int(grouping.drives.sum(-1).max()) * form.order + 3 * features
+    per_group = size * (min(train.length, MAX_ROWS) * regressors + train.length * (1 + features))
+    return pool.chunks(groups, VALUES_PER_CHUNK // per_group)
 
 
-def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
-    form = choice.form
+def _regression(train: Panel, grouping: Grouping, levers: Levers, effects: Tensor, form: Form) -> Regression:
+    data = Grouped.of(Query(train, 0), grouping.members, levers, effects, usable_season(train))
+    return Regression(data, form, grouping)
+
+
+def _fitted(
+    train: Panel,
+    grouping: Grouping,
+    levers: Levers,
+    effects: Tensor,
+    choice: Choice,
+    horizon: int,
+    weights: Tensor | None,
+) -> System:
+    """With the steps of all series weighted alike, by [1, time]."""
+
+    def fit_groups(groups: slice) -> System:
+        regression = _regression(train, grouping.select(groups), levers, effects, choice.form)
+        latest = None if weights is None else weights[:, -regression.rows.shape[-1] :]
+        return regression.fit(choice.penalty, horizon, latest)
+
+    return System.joined(pool.run(fit_groups, _chunks(train, grouping, levers, choice.form)))
+
+
+def _notes(train: Panel, choice: Choice, grouping: Grouping, links: Links, most: int) -> tuple[str, ...]:
+    form, count = choice.form, int(grouping.drives.sum())
     modelled = f"differences over {form.difference} step(s)" if form.difference else "levels"
-    grouping = "each series alone" if choice.group_size == 1 else f"groups of {choice.group_size} series"
     notes = [
-        f"VAR: order {form.order} and {len(form.lags) - form.order} seasonal lags, on {modelled}"
-        f"{' of logs' if choice.log else ''}, for {grouping}; penalty {choice.penalty:g}"
-        f"{f'; hedge {choice.hedge:g}' if choice.hedge else ''}."
+        f"VAR: order {form.order} and {len(form.lags) - form.order} seasonal lags, on {modelled}, "
+        f"{f'with {count:,} link(s) between series' if count else 'for each series alone'}; "
+        f"penalty {choice.penalty:g}{f'; hedge {choice.hedge:g}' if choice.hedge else ''}.",
+        *unscreened_note(train),
     ]
+    group = grouping.members.flatten().argsort()[-train.series :] // grouping.members.shape[1]
+    if count and (apart := len(links.lag) - len(links.within(group).lag)):
+        notes.append(f"{apart:,} weaker link(s) do not fit in groups of {most} series (model.group_size).")
+    elif apart := len(links.lag) * (not count):
+        notes.append(
+            f"The data suggests {apart:,} link(s) between series, but the VAR forecasts better without."
+        )
     roles = {covariate.role for covariate in train.covariates.values()}
-    if roles - {"static"}:
-        notes.append(f"In the VAR, a covariate acts on its own step if known, and on {form.linger} more.")
     if "static" in roles:
         notes.append(
             "The VAR uses static covariates only to tell which series respond alike to the known ones."
@@ -165,50 +209,60 @@ def _notes(train: Panel, choice: Choice) -> tuple[str, ...]:
     return tuple(notes)
 
 
-class VARReplica(Replica):
+class VARReplica(TransformedReplica):
     takes_forced_values = True
     forced_values_note = "A VAR leaves out same-period effects: a forced value acts from the next step on."
 
     def __init__(self, state: State) -> None:
-        self._state, self.notes = state, state["notes"]
+        super().__init__(TargetTransform.restore(state["transform"]), state["notes"])
+        self._state, self.system, self.levers = (
+            state,
+            System(*state["system"]),
+            Levers.restore(state["levers"]),
+        )
         self.members: Tensor = state["members"]  # [groups, members] rows of the panel; -1 pads
-        self.system, self.scaling = System(*state["system"]), Scaling(*state["scaling"])
-        self.levers = Levers.restore(state["levers"])
 
-    def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
-        size = self.members.shape[1]
+    def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
+        query, size = encoded.query, self.members.shape[1]
         values = query.history.length * (1 + self.levers.usual.shape[1])
         per_group = size * (values + size * (len(self.system.past(query.horizon)) + query.horizon))
         chunks = pool.chunks(len(self.members), VALUES_PER_CHUNK // per_group)
         moments = torch.cat(pool.run(lambda groups: self._moments(query, groups), chunks), 1).flatten(1, 2)
         mean, variance = moments[:, self.members.flatten().argsort()[-query.history.series :]]
-        unit = self.scaling.deviation[:, None]
-        mean, deviation = self.scaling.centre[:, None] + unit * mean, unit * variance.sqrt()
-        if self.scaling.log_floor is None:
-            forecast = summaries.gaussian(mean, deviation)
-        else:
-            forecast = logarithms.capped(summaries.log_gaussian(mean, deviation), query)
-        return forecast.not_below_zero() if self._state["non_negative"] else forecast
+        return Prediction.gaussian(mean, variance.sqrt(), encoded.log_scale)
 
     def _moments(self, query: Query, groups: slice) -> Tensor:
-        """Scaled mean and variance [2, groups, members, horizon]."""
+        """Standardised mean and variance [2, groups, members, horizon]."""
         members, system = self.members[groups], self.system.select(groups)
         season, difference, linger = (self._state[key] for key in ("season", "difference", "linger"))
-        data = Grouped.of(query, members, self.scaling, self.levers, season)
-        data, explained = data.without(self._state["effects"][groups], season)
-        explained = explained[..., query.history.length :]
-        origin = torch.tensor([query.history.length])
+        data = Grouped.of(query, members, self.levers, self._state["effects"], season)
+        explained, origin = data.explained[..., query.history.length :], torch.tensor([query.history.length])
         drive = system.drive(data.covariates_from(origin, query.horizon, difference, linger))
         forced = None
         if query.forced is not None:
-            forced = self.scaling.apply(query.forced[members], members) - explained
-            forced = forced.mT.where((members >= 0)[:, None], torch.nan)
+            forced = (query.forced[members] - explained).mT.where((members >= 0)[:, None], torch.nan)
         mean, variance = system.forecast(data.starts(origin, system.past(query.horizon)), drive, forced)
         if "lighter" in self._state:
             variance = variance.fmax(
                 System(*self._state["lighter"]).select(groups).variance(query.horizon, forced)
             )
         return torch.stack([mean[..., 0] + explained.mT, variance]).mT
+
+    def jackknife(self, train: Panel) -> list[Replica]:
+        """On the same lags and links, in levels. A penalty or a hedge would bias the interval."""
+        train, lags = self.transform.training(train), self.system.lags
+        crosses = (self.system.weights != 0) & ~torch.eye(self.members.shape[1], dtype=torch.bool)[:, None]
+        short = lags[crosses.any((0, 1, 3)) & (lags == torch.arange(1, len(lags) + 1))].tolist()
+        form = Form(0, max(short, default=1), tuple(lags.tolist()), self._state["linger"])
+        grouping, choice = Grouping(self.members, crosses.any(2)), Choice(form, NO_PENALTY, 0)
+        shared = {key: value for key, value in self._state.items() if key != "lighter"} | {"difference": 0}
+
+        def without(deletion: Deletion) -> Replica:
+            effects = deletion.effects(self.levers, train, self.transform)
+            system = _fitted(train, grouping, self.levers, effects, choice, 1, deletion.weights)
+            return VARReplica(shared | {"system": tuple(system), "effects": effects})
+
+        return pool.run(without, deletions(train))
 
     def state(self) -> State:
         return self._state

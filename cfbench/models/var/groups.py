@@ -1,4 +1,4 @@
-"""Series gathered into the groups that one VAR each describes, on a standard scale."""
+"""Series gathered into the groups that one VAR each describes."""
 
 from __future__ import annotations
 
@@ -10,100 +10,86 @@ from torch import Tensor
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.models import logarithms
-from cfbench.models.var.levers import Levers
-from cfbench.models.var.same_step import same_step_effects
+from cfbench.models.links import Links, packed
+from cfbench.preprocessing.levers import Levers
 
 MAX_ROWS = 4000  # the latest ones; more cost time and add little
 
 
-def members_of(panel: Panel, size: int) -> Tensor:
-    """Rows [groups, members] of series that end together, `size` at a time in id order; -1 pads a group."""
-    if size == 1 or not panel.clock.shared:
-        return torch.arange(panel.series)[:, None]
-    ends, rows = panel.ends.sort(stable=True)
-    place = (torch.arange(panel.series) - torch.searchsorted(ends, ends)) % size
-    group = (place == 0).cumsum(0) - 1
-    return torch.full((int(group[-1]) + 1, int(place.max()) + 1), -1).index_put_((group, place), rows)
-
-
-class Scaling(NamedTuple):
-    """Each series' mean and deviation in training, after an optional log."""
-
-    centre: Tensor  # [series]
-    deviation: Tensor  # [series]; 1 for a constant series
-    log_floor: Tensor | None  # [series] if in logs: smaller values count as it
+class Grouping(NamedTuple):
+    members: Tensor  # [groups, members] rows of the panel; -1 pads
+    drives: Tensor  # [groups, effect, cause] bool: the pairs that have coefficients
+    link_order: int = 0  # if those are screened links, the order that holds their lags
 
     @classmethod
-    def learn(cls, train: Panel, log: bool) -> Scaling:
-        floor = logarithms.floor(train) if log else None
-        values = train.values if floor is None else train.values.maximum(floor[:, None]).log()
-        centre, deviation = masked.moments(values, train.observed)
-        return cls(centre, deviation.where(deviation > 0, 1.0), floor)
+    def alone(cls, series: int) -> Grouping:
+        return cls(torch.arange(series)[:, None], torch.zeros(series, 1, 1, dtype=torch.bool))
 
-    def apply(self, values: Tensor, rows: Tensor) -> Tensor:
-        """Values [..., time] of the series `rows` [...]."""
-        if self.log_floor is not None:
-            values = values.maximum(self.log_floor[rows, None]).log()
-        return (values - self.centre[rows, None]) / self.deviation[rows, None]
+    @classmethod
+    def linked(cls, series: int, links: Links, most: int) -> Grouping:
+        """Just the links that fit in groups of `most`."""
+        labels = links.components(series, most)
+        links, size = links.within(labels), int(labels.bincount().max())
+        members = packed(labels, size)
+        place = members.flatten().argsort()[-series:]
+        drives = torch.zeros(members.numel(), size, dtype=torch.bool)
+        drives[place[links.effect], place[links.cause] % size] = True
+        return cls(members, drives.view(-1, size, size), max(links.lag.tolist(), default=0))
 
-    def undo(self, scaled: Tensor, rows: Tensor) -> Tensor:
-        values = self.centre[rows, None] + self.deviation[rows, None] * scaled
-        return values if self.log_floor is None else values.exp()
+    @classmethod
+    def dense(cls, panel: Panel, links: Links, most: int) -> Grouping:
+        """In a group, all series that end together drive each other. Linked ones share a group."""
+        if not panel.clock.shared:
+            return cls.alone(panel.series)
+        order, size = panel.ends.argsort(stable=True), min(most, panel.series)
+        places = (
+            packed(links.components(panel.series, size)[order], size)
+            if size < panel.series
+            else torch.arange(size)[None]
+        )
+        members = order[places].where(places >= 0, -1)
+        ends, present = panel.ends[members], members >= 0
+        drives = (ends[:, :, None] == ends[:, None]) & present[:, None] & ~torch.eye(size, dtype=torch.bool)
+        return cls(members, drives & present[..., None])
+
+    def shrunk(self) -> Tensor:
+        """[groups, members] 1 or 0. A penalty or a hedge that suits the panel would shrink a clear link."""
+        return (~(self.drives.any(-1) & bool(self.link_order))).double()
+
+    def select(self, groups: slice | Tensor) -> Grouping:
+        return self._replace(members=self.members[groups], drives=self.drives[groups])
 
 
 class Grouped(NamedTuple):
-    values: Tensor  # [groups, members, time] scaled, gaps filled from the past; NaN before a series starts
+    """Standardised series, less their covariates' same-step effects."""
+
+    values: Tensor  # [groups, members, time], gaps filled from the past; NaN before a series starts
     observed: Tensor  # [groups, members, time]
     now: Tensor  # [groups, members, time + horizon, features] covariates that act on their own step
     lingering: Tensor  # likewise, those that act on later steps
-    static: Tensor  # [groups, members, features]
+    explained: Tensor  # [groups, members, time + horizon] the same-step effects
 
     @classmethod
-    def of(cls, query: Query, members: Tensor, scaling: Scaling, levers: Levers, season: int) -> Grouped:
-        query, present = query.select(members.flatten()), (members >= 0)[..., None]
-        history = query.history
-        values = masked.carried_forward(history.values, history.observed, season).unflatten(0, members.shape)
-        now, lingering, static = (
-            part.unflatten(0, members.shape) for part in levers.apply(query, members.flatten())
+    def of(cls, query: Query, members: Tensor, levers: Levers, effects: Tensor, season: int) -> Grouped:
+        """`effects` is [series, features], for all series of the query."""
+        rows, present = members.flatten(), (members >= 0).view(-1, 1)
+        query = query.select(rows)
+        now, lingering, _ = levers.apply(query, rows)
+        explained, history = (now @ effects[rows, :, None])[..., 0], query.history
+        rest = masked.carried_forward(
+            history.values - explained[:, : history.length], history.observed, season
         )
-        return cls(
-            scaling.apply(values, members).where(present, 0.0),
-            history.observed.unflatten(0, members.shape) & present,
-            now * present[..., None],
+        parts = (
+            rest.where(present, 0.0),
+            history.observed & present,
+            now,
             lingering * present[..., None],
-            static,
+            explained,
         )
+        return cls(*(part.unflatten(0, members.shape) for part in parts))
 
     def until(self, stop: int) -> Grouped:
-        values, observed, now, lingering = (tensor[:, :, :stop] for tensor in self[:4])
-        return Grouped(values, observed, now, lingering, self.static)
-
-    def effects(
-        self, scaling: Scaling, members: Tensor, season: int, weights: Tensor | None = None
-    ) -> Tensor:
-        """Of covariates on their own step [groups, members, features], with steps weighted by [1, time]."""
-        if not self.now.shape[-1]:
-            return self.values.new_empty(*members.shape, 0)
-        values, observed, now, lingering = (part[:, :, -MAX_ROWS:].flatten(0, 1) for part in self[:4])
-        counted = observed.double() if weights is None else observed * weights[:, -MAX_ROWS:]
-        # In logs an effect is a percentage, which compares across series; otherwise deviations do.
-        log = scaling.log_floor is not None
-        unit = scaling.deviation[members.flatten(), None] if log else 1.0
-        found = same_step_effects(
-            values * unit, counted, now, lingering, self.static.flatten(0, 1), season, robust=log
-        )
-        return (found / unit).unflatten(0, members.shape)
-
-    def without(self, effects: Tensor, season: int) -> tuple[Grouped, Tensor]:
-        """The values less the same-step effects, and those [groups, members, time + horizon]."""
-        if not effects.shape[-1]:
-            return self, self.values.new_zeros(()).expand(self.now.shape[:-1])
-        explained = (self.now @ effects[..., None])[..., 0]
-        rest = masked.carried_forward(
-            self.values - explained[..., : self.values.shape[-1]], self.observed, season
-        )
-        return self._replace(values=rest.where(~self.values.isnan() & ~rest.isnan(), self.values)), explained
+        return Grouped(*(tensor[:, :, :stop] for tensor in self))
 
     def starts(self, origins: Tensor, past: Tensor) -> Tensor:
         """The steps `past` of each origin [groups, past, members, origins]; the mean before a start."""

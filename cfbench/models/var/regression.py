@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from cfbench.models.var.groups import MAX_ROWS, Grouped
+from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
+from cfbench.preprocessing.lags import LagFeatures
 from cfbench.theory.linear_system import System
 
 PENALTY_RAISES = 6
@@ -38,22 +39,25 @@ class Regression:
     The penalty pulls towards 0 or, where there are covariates, towards one fit to all the series.
     """
 
-    def __init__(self, data: Grouped, form: Form) -> None:
-        self.form, values = form, data.values
-        members, length = values.shape[1:]
+    def __init__(self, data: Grouped, form: Form, grouping: Grouping) -> None:
+        self.form, values, drives, self.shrunk = form, data.values, grouping.drives, grouping.shrunk()
+        length = values.shape[2]
         if form.difference:
-            values = values - pad(values, (form.difference, 0), value=torch.nan)[..., :length]
-        first, reach = max(length - MAX_ROWS, min(max(form.lags), length - 1)), max(form.lags)
-        padded = pad(values, (reach, 0), value=torch.nan)
-        own = padded.unfold(2, length - first, 1)[:, :, reach + first - torch.tensor(form.lags)]
-        # Row i lists the members other than i.
-        self.others = (torch.arange(members)[:, None] + torch.arange(1, members)) % members
-        cross = own[:, :, : form.order].nan_to_num(0.0)[:, self.others].flatten(2, 3)
+            values = values - LagFeatures.of([form.difference]).read(values)[:, :, 0]
+        first = max(length - MAX_ROWS, min(max(form.lags), length - 1))
+        own = LagFeatures.of(form.lags).read(values, first)
+        # Row i of `others` lists the members that drive i, padded with some that do not.
+        counts = drives.sum(-1)
+        self.others = drives.byte().argsort(descending=True, stable=True)[..., : int(counts.max())]
+        self.groups, self.driven = torch.arange(len(values))[:, None, None], drives.gather(-1, self.others)
+        cross = own[:, :, : form.order].nan_to_num(0.0)[self.groups, self.others]
+        cross = cross.mul_(self.driven[..., None, None]).flatten(2, 3)
         lagged = data.covariates_from(torch.tensor([first]), length - first, form.difference, form.linger)
         covariates = lagged[:, :, 0].mT
         target = values[:, :, None, first:]
         self.usable = data.observed[..., first:] & ~(own.sum(2) + target[:, :, 0]).isnan()
         self.sizes = [own.shape[2], cross.shape[2], covariates.shape[2], 1]
+        self.regressors = sum(self.sizes) - form.order * (self.others.shape[-1] - counts)  # [groups, members]
         self.pools = bool(covariates.shape[2] or data.now.shape[-1])
         columns = [own, cross, covariates, torch.ones_like(target), target]
         # [groups, members, regressors + target, rows]
@@ -81,16 +85,17 @@ class Regression:
 
     def _shares(self, penalty: Tensor | float) -> Tensor:
         """Whatever suits the panel, a series with hardly more rows than regressors needs a heavy penalty."""
-        return penalty + (sum(self.sizes) / self.count.clamp(min=1)) ** 4
+        return penalty + (self.regressors / self.count.clamp(min=1)) ** 4
 
     def system(self, coefficients: Tensor) -> System:
         """The fit as a system in levels, with unit shocks."""
         form, (groups, members, _) = self.form, coefficients.shape
         own, cross, levers, intercept = coefficients.split(self.sizes, -1)
         weights = own.mT.diag_embed()  # [groups, lags, effect, cause]
-        weights[:, : form.order, torch.arange(members)[:, None], self.others] = cross.view(
-            groups, members, members - 1, form.order
-        ).movedim(-1, 1)
+        cross = cross.view(*self.others.shape, form.order) * self.driven[..., None]
+        weights[:, : form.order].scatter_add_(
+            3, self.others[:, None].expand(-1, form.order, -1, -1), cross.movedim(-1, 1)
+        )
         lags = torch.tensor(form.lags)
         identity = torch.eye(members, dtype=torch.float64).expand(groups, -1, -1)
         if form.difference:
@@ -103,7 +108,7 @@ class Regression:
     def fit(self, penalty: float, horizon: int, row_weights: Tensor | None = None) -> System:
         """Slightly unstable fits are normal. One that would explode within the horizon is penalised more."""
         moments = self.moments(row_weights)
-        penalties = torch.full((len(moments), 1), penalty, dtype=torch.float64)
+        penalties = penalty * self.shrunk
         for _ in range(PENALTY_RAISES):
             coefficients = self.solve(moments, penalties)
             system = self.system(coefficients)
@@ -118,7 +123,7 @@ class Regression:
         products = residuals @ residuals.mT
         squares = products.diagonal(dim1=1, dim2=2)
         # Coefficients that are held close to the common fit cost a series little.
-        regressors = coefficients.shape[-1] / (1 + self._shares(penalties) * self.pools)
+        regressors = self.regressors / (1 + self._shares(penalties) * self.pools)
         # The final prediction error: it allows for the error in the coefficients too.
         variance = squares / self.count * (self.count + regressors) / (self.count - regressors)
         variance = variance.where(self.count > regressors + 2, self.spare_variance)

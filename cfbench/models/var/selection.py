@@ -13,12 +13,12 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.models import logarithms
-from cfbench.models.seasons import cycles_of, usable_lags, usable_season, usable_year
 from cfbench.models.validation import HEDGES, LEAST_GAIN, first_near_best, last_windows
-from cfbench.models.var.groups import MAX_ROWS, Grouped, Scaling, members_of
-from cfbench.models.var.levers import Levers
+from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
 from cfbench.models.var.regression import Form, Regression
+from cfbench.preprocessing.levers import Levers
+from cfbench.preprocessing.seasons import cycles_of, usable_lags, usable_season, usable_year
+from cfbench.preprocessing.target import TargetTransform
 from cfbench.theory.linear_system import System
 
 ORDERS = (1, 2, 3, 5, 8)
@@ -27,7 +27,7 @@ PENALTIES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 POOLED_ORDERS = (1, 2, 4, 8, 16)
 POOLED_PENALTIES = (1e-6, 1e-2, 0.3, 3.0, 100.0)
 POOLED_SERIES = 50  # from which one fit to them all makes lags so cheap that more win a tie
-LINGERS = (0, 1, 3)
+LINGERS = (1, 3)
 SAMPLE_VALUES = 200_000  # series × rows that the candidates are compared on
 ROLLED_VALUES = 500_000
 WORST_SCORE = 20.0  # so that one wild series cannot decide for the panel
@@ -36,8 +36,7 @@ WORST_SCORE = 20.0  # so that one wild series cannot decide for the panel
 class Choice(NamedTuple):
     form: Form
     penalty: float
-    group_size: int
-    log: bool
+    grouping: int  # its place among those offered
     hedge: float = 0.0  # the share of each step that just repeats the last season
 
 
@@ -47,48 +46,55 @@ class Options(NamedTuple):
     order: int | None = None
     difference: int | None = None
     penalty: float | None = None
-    group_size: int = 1
-    cross: bool | None = None
-    log: bool | None = None
     hedge: float | None = None
 
 
-def choose(train: Panel, horizon: int, options: Options) -> Choice:
-    """One form for the whole panel, in turn: the seasonal part, order and groups, covariates, the hedge."""
-    season, length = usable_season(train), train.typical_length()
-    roles = {covariate.role for covariate in train.covariates.values()} - {"static"}
-    differences = sorted({0, 1, season}) if options.difference is None else [options.difference]
-    orders = [p for p in (POOLED_ORDERS if roles else ORDERS) if p == 1 or 6 * p <= length]
-    orders = orders if options.order is None else [options.order]
-    logs = _scales(train, bool(roles)) if options.log is None else [options.log]
-    aligned = members_of(train, options.group_size).shape[1]
-    sizes = sorted({1, aligned}) if options.cross is None else [aligned if options.cross else 1]
-    penalties = [options.penalty] if options.penalty else POOLED_PENALTIES if roles else PENALTIES
-    validation = Validation(train, horizon, aligned, penalties)
+def choose(
+    train: Panel,
+    transform: TargetTransform,
+    levers: Levers,
+    groupings: Sequence[Grouping],
+    horizon: int,
+    options: Options,
+) -> Choice:
+    """One form for the whole panel, in turn: the seasonal part, order and groups, covariates, the hedge.
 
-    first_order = orders[min(1, len(orders) - 1)]
-    forms = product(_seasonal_lags(train, season), differences, logs)
-    best = validation.best([Choice(Form(d, first_order, lags), 0.0, sizes[0], log) for lags, d, log in forms])
+    `train` is as `transform` gives it. Of `groupings`, an earlier one wins a tie.
+    """
+    season, length, has_levers = usable_season(train), train.typical_length(), bool(levers.usual.shape[1])
+    differences = sorted({0, 1, season}) if options.difference is None else [options.difference]
+    orders = [p for p in (POOLED_ORDERS if has_levers else ORDERS) if p == 1 or 6 * p <= length]
+    orders = orders if options.order is None else [options.order]
+    penalties = [options.penalty] if options.penalty else POOLED_PENALTIES if has_levers else PENALTIES
+    validation = Validation(train, transform, levers, groupings, horizon, penalties)
+
+    first_order, simplest = (
+        orders[min(1, len(orders) - 1)],
+        min(range(len(groupings)), key=lambda at: groupings[at].drives.sum()),
+    )
+    forms = product(_seasonal_lags(train, season), differences)
+    best = validation.best(
+        [Choice(Form(d, first_order, lags, levers.reach), 0.0, simplest) for lags, d in forms]
+    )
     if year := usable_year(train):
         yearly = best.form._replace(seasonal=best.form.seasonal + _around([year]))
         best = validation.best([best, best._replace(form=yearly)])
-    orders = orders[::-1] if roles and train.series >= POOLED_SERIES else orders
-    # A group with more lags than its rows can fit would win as a heavier penalty in disguise.
-    shapes = [(n, p) for n, p in product(sizes, orders) if not roles or n == sizes[0] or 6 * n * p <= length]
-    best = validation.best([best._replace(form=best.form._replace(order=p), group_size=n) for n, p in shapes])
-    if roles:
-        lingers = [linger for linger in LINGERS if linger or "past" not in roles]
+    orders = orders[::-1] if has_levers and train.series >= POOLED_SERIES else orders
+
+    def suits(at: int, order: int) -> bool:
+        """A group with more lags than its rows can fit would win as a heavier penalty in disguise."""
+        size = 1 + int(groupings[at].drives.sum(-1).max())
+        holds_links = order >= min(groupings[at].link_order, max(orders))
+        return holds_links and (not has_levers or at == simplest or 6 * size * order <= length)
+
+    shapes = [shape for shape in product(range(len(groupings)), orders) if suits(*shape)]
+    best = validation.best([best._replace(form=best.form._replace(order=p), grouping=at) for at, p in shapes])
+    if levers.lingers.any() or levers.persistence.shape[1]:
+        lingers = [linger for linger in LINGERS if linger >= levers.reach]
         best = validation.best([best._replace(form=best.form._replace(linger=linger)) for linger in lingers])
     if season == 1 or options.hedge is not None:
         return best._replace(hedge=options.hedge or 0.0)
     return validation.best([best._replace(hedge=hedge) for hedge in HEDGES])
-
-
-def _scales(train: Panel, has_levers: bool) -> list[bool]:
-    """Whether to take logs. Without levers the data's shape decides, as for the other models."""
-    if not has_levers:
-        return [logarithms.suit(train)]
-    return [False, True] if logarithms.worth_trying(train) else [False]
 
 
 def _seasonal_lags(train: Panel, season: int) -> list[tuple[int, ...]]:
@@ -105,57 +111,67 @@ def _around(cycles: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted({lag + near for lag in cycles for near in (-1, 0, 1)} - {0}))
 
 
-class Prepared(NamedTuple):
-    """What the candidates of one group size and scale share."""
-
-    members: Tensor
-    scaling: Scaling
-    data: Grouped  # without the covariates' same-step effects
-    explained: Tensor  # those effects [groups, members, time]
-
-
 class Validation:
-    def __init__(self, train: Panel, horizon: int, size: int, penalties: Sequence[float]) -> None:
-        members = members_of(train, size)
-        stride = -(-train.series * min(train.length, MAX_ROWS) // SAMPLE_VALUES)
-        sample = members[::stride].flatten()
-        self.panel, self.penalties = train.select(sample[sample >= 0]), penalties
-        self.prepared: dict[tuple[int, bool], Prepared] = {}
+    """Scores a sample of the series. Those that drive them come along unscored."""
+
+    def __init__(
+        self,
+        train: Panel,
+        transform: TargetTransform,
+        levers: Levers,
+        groupings: Sequence[Grouping],
+        horizon: int,
+        penalties: Sequence[float],
+    ) -> None:
+        self.penalties, self.season = penalties, usable_season(train)
         self.columns = last_windows(train.length, train.typical_length(), horizon)
         self.origins, self.steps = self.columns[:, 0], self.columns.shape[1]
-        self.scale = masked.seasonal_error(self.panel.values, self.panel.observed, train.clock.season)
+        stride = -(-train.series * min(train.length, MAX_ROWS) // SAMPLE_VALUES)
+        widest = max(groupings, key=lambda grouping: grouping.members.shape[1]).members[::stride]
+        self.scored = torch.isin(torch.arange(train.series), widest)
+        self.groupings = [
+            one.select((self.scored[one.members] & (one.members >= 0)).any(1)) for one in groupings
+        ]
+        effects = levers.effects(train.until(max(int(self.origins[0]), 1)), transform)
+        self.data = [
+            Grouped.of(Query(train, 0), one.members, levers, effects, self.season) for one in self.groupings
+        ]
+        self.log_scale = (transform.scale * transform.log).nan_to_num(0.0)
+        values = self._unlogged(train.values, torch.arange(train.series))
+        self.actual, self.scale = (
+            values[:, self.columns.flatten()],
+            masked.seasonal_error(values, train.observed, train.clock.season),
+        )
         # The fewer the validation values, the larger a gain that may be luck.
-        self.margin = max(LEAST_GAIN, 0.3 / (self.panel.series * self.columns.numel()) ** 0.5)
+        self.margin = max(LEAST_GAIN, 0.3 / (int(self.scored.sum()) * self.columns.numel()) ** 0.5)
 
     def best(self, candidates: list[Choice]) -> Choice:
         """The first candidate that comes within the margin of the lowest error, with its best penalty."""
-        new = sorted({(choice.group_size, choice.log) for choice in candidates} - set(self.prepared))
-        self.prepared.update(zip(new, pool.run(lambda key: self._prepare(*key), new), strict=True))
         errors, penalty = torch.stack(pool.run(self._errors, candidates)).min(1)
         index = first_near_best(errors, self.margin)
         return candidates[index]._replace(penalty=self.penalties[int(penalty[index])])
 
-    def _prepare(self, group_size: int, log: bool) -> Prepared:
-        members, scaling = members_of(self.panel, group_size), Scaling.learn(self.panel, log)
-        levers, season = Levers.learn(self.panel, log), usable_season(self.panel)
-        data = Grouped.of(Query(self.panel, 0), members, scaling, levers, season)
-        effects = data.until(int(self.origins[0])).effects(scaling, members, season)
-        return Prepared(members, scaling, *data.without(effects, season))
+    def _unlogged(self, values: Tensor, rows: Tensor) -> Tensor:
+        """[..., time] of the series `rows`, in the data's units up to a factor and a constant."""
+        scale = self.log_scale[rows, None]
+        return (values * scale).exp().where(scale > 0, values) if scale.any() else values
 
     def _errors(self, choice: Choice) -> Tensor:
         """MASE for each penalty."""
-        members, scaling, data, explained = self.prepared[choice.group_size, choice.log]
-        regression = Regression(data.until(int(self.origins[0])), choice.form)
+        grouping, data = self.groupings[choice.grouping], self.data[choice.grouping]
+        members, shrunk = grouping.members, grouping.shrunk()
+        regression = Regression(data.until(int(self.origins[0])), choice.form, grouping)
         moments = regression.moments()
         columns = self.columns.flatten()
-        actual, scale = self.panel.values[:, columns][members], self.scale[members]
-        counted = data.observed[..., columns] & (scale > 0)[..., None]
+        actual, scale = self.actual[members], self.scale[members]
+        counted = data.observed[..., columns] & (self.scored[members] & (scale > 0))[..., None]
         covariates = data.covariates_from(
             self.origins, self.steps, choice.form.difference, choice.form.linger
         )
-        season = usable_season(self.panel)
         systems = [
-            regression.system(regression.solve(moments, one)).hedged(choice.hedge, season)
+            regression.system(regression.solve(moments, one * shrunk)).hedged(
+                choice.hedge * shrunk, self.season
+            )
             for one in self.penalties
         ]
         starts, paths = data.starts(self.origins, systems[0].past(self.steps)), []
@@ -165,8 +181,8 @@ class Validation:
             paths.append(System.joined(systems[some]).roll(starts.repeat(len(systems[some]), 1, 1, 1), drive))
         forecasts = (
             torch.cat(paths).permute(0, 2, 3, 1).reshape(len(systems), *actual.shape)
-            + explained[..., columns]
+            + data.explained[..., columns]
         )
-        error = (scaling.undo(forecasts, members) - actual).abs()
+        error = (self._unlogged(forecasts, members) - actual).abs()
         score = masked.mean(error.nan_to_num(torch.inf).where(counted, 0.0), counted) / scale
         return masked.mean(score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(1), counted.any(-1).flatten())

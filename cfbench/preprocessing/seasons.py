@@ -1,9 +1,10 @@
-"""Which lags a panel is long enough to use."""
+"""Which cycles and lags a panel is long enough to use."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
+from cfbench.data.clock import Clock, stride_of
 from cfbench.data.panel import Panel
 
 SHORT_LAGS = 7
@@ -20,9 +21,26 @@ def week_of(season: int) -> int:
     return 7 * season if season >= 24 else 0
 
 
+def longest_cycle(panel: Panel) -> int:
+    """The week where data within the day holds four of them; otherwise the usable season."""
+    season = usable_season(panel)
+    return week_of(season) if 0 < 4 * week_of(season) <= panel.typical_length() else season
+
+
+def lasting_steps(clock: Clock) -> int:
+    """How long a change must have held to count as lasting: three days, a week of days, or four longer steps."""
+    if clock.freq is None:
+        return 7
+    stride = stride_of(clock.freq)
+    if stride.unit == "microsecond":
+        return max(3 * clock.season, 7)
+    return 4 if stride.unit == "month" or stride.size > 1 else 7
+
+
 def usable_year(panel: Panel) -> int:
     """52 weeks, on which most holidays fall again; 0 unless every series is long enough to learn that."""
-    year, shortest = 52 * week_of(usable_season(panel)), panel.length - int(panel.first_observed().max())
+    year, starts = 52 * week_of(usable_season(panel)), panel.first_observed()
+    shortest = panel.length - int(starts.where(starts < panel.length, 0).max())
     return year if shortest >= year + ROWS_AFTER_A_YEAR else 0
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,9 +12,9 @@ from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate, Panel, Role
 from cfbench.errors import InputError
-from cfbench.models.interface import State
 
 MAX_CATEGORIES = 128  # rarer ones are treated as unseen
+ROUNDING = 1e-6  # a column that varies by a smaller share of its size is constant
 SAMPLE_VALUES = 200_000  # that the choice between a column and its logarithm rests on
 
 
@@ -52,7 +52,8 @@ class ColumnCode:
         if smallest <= 0 or not (covariate.role == "static" or _logs_fit_better(covariate, train, one_slope)):
             smallest = 0.0
         centre, spread = masked.moments(_logged(seen, smallest), torch.ones_like(seen, dtype=torch.bool))
-        return cls(name, covariate.role, float(centre), float(spread) or torch.inf, smallest)
+        varies = spread > ROUNDING * (1 if smallest else centre.abs())
+        return cls(name, covariate.role, float(centre), float(spread) if varies else torch.inf, smallest)
 
     @property
     def width(self) -> int:
@@ -130,9 +131,9 @@ class Coding:
             ),
         )
 
-    def state(self) -> list[State]:
+    def state(self) -> list[dict[str, Any]]:
         return [dict(vars(column)) for column in self.columns]
 
     @classmethod
-    def restore(cls, state: list[State]) -> Coding:
+    def restore(cls, state: list[dict[str, Any]]) -> Coding:
         return cls(tuple(ColumnCode(**column) for column in state))

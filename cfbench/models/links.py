@@ -1,0 +1,126 @@
+"""Which series may drive which, in a panel of any size, whatever their names and order.
+
+Each series is whitened by its own lags, and every pair's innovations are correlated (Haugh 1976).
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench import pool
+from cfbench.data import masked
+from cfbench.data.panel import Panel
+from cfbench.models.jackknife import least_squares
+from cfbench.preprocessing.lags import LagFeatures
+from cfbench.preprocessing.seasons import usable_season
+
+MOST_SERIES = 5000  # every pair is tested
+LATEST_STEPS = 1000
+MOST_DRIVERS = 3  # of one series
+FALSE_LINK = 0.01  # the chance of one, in a panel of unrelated series
+LARGEST_INNOVATION = 3.0  # in deviations, so that one shared outlier makes no link
+MANY_SERIES = 12  # from which the panel's mean stands for what all share
+VALUES_PER_CHUNK = 4_000_000
+
+
+class Links(NamedTuple):
+    """Each [links], the strongest first."""
+
+    cause: Tensor
+    effect: Tensor
+    lag: Tensor
+
+    @classmethod
+    def find(cls, panel: Panel, most_lag: int) -> Links:
+        if not (panel.clock.shared and 1 < panel.series <= MOST_SERIES and most_lag):
+            return cls(*torch.empty(3, 0, dtype=torch.long))
+        effects, observed = _innovations(panel.last(min(panel.length, LATEST_STEPS)))
+        causes = effects
+        if panel.series > MANY_SERIES:
+            # Otherwise each series would seem to drive the others, as a measure of their common factor.
+            common = effects.mean(0)
+            causes = effects - (effects @ common / (common @ common + 1e-12))[:, None] * common * observed
+        lagged = LagFeatures.of(range(1, most_lag + 1)).read(causes, before=0.0).flatten(0, 1)
+        row = torch.arange(panel.series).repeat_interleave(most_lag)
+
+        def strongest(rows: slice) -> tuple[Tensor, Tensor]:
+            # Self-normalised sums, which hold their level where series are noisy at the same times.
+            scores = (effects[rows] @ lagged.T).abs() / (
+                effects[rows].square() @ lagged.square().T + 1e-6
+            ).sqrt()
+            others = (row != torch.arange(panel.series)[rows, None]) & (
+                panel.ends[row] == panel.ends[rows, None]
+            )
+            return (scores * others).topk(min(MOST_DRIVERS, len(row)))
+
+        chunks = pool.chunks(panel.series, VALUES_PER_CHUNK // len(row))
+        scores, places = map(torch.cat, zip(*pool.run(strongest, chunks), strict=True))
+        least = -torch.special.ndtri(torch.tensor(FALSE_LINK / (2 * len(row) * (panel.series - 1))))
+        order = scores.flatten().argsort(descending=True, stable=True)[: int((scores > least).sum())]
+        place = places.flatten()[order]
+        return cls(place // most_lag, order // scores.shape[1], place % most_lag + 1)
+
+    def components(self, series: int, most: int) -> Tensor:
+        """A label [series] for each set of at most `most` linked series; stronger links join first (Kruskal)."""
+        labels = torch.arange(series)
+        if len(self.cause):
+            from scipy.cluster.hierarchy import DisjointSet
+
+            linked = torch.cat([self.cause, self.effect]).unique()
+            sets = DisjointSet(linked.tolist())
+            for pair in zip(self.cause.tolist(), self.effect.tolist(), strict=True):
+                if sum(map(sets.subset_size, pair)) <= most:
+                    sets.merge(*pair)
+            labels[linked] = torch.tensor([sets[row] for row in linked.tolist()])
+        return labels
+
+    def within(self, labels: Tensor) -> Links:
+        kept = labels[self.cause] == labels[self.effect]
+        return Links(*(part[kept] for part in self))
+
+
+def packed(labels: Tensor, size: int) -> Tensor:
+    """Places [groups, size] in `labels`, such that no set is split; -1 pads."""
+    _, which, counts = labels.unique(return_inverse=True, return_counts=True)
+    order, linked = which.argsort(stable=True), counts[which] > 1
+    slots: list[int] = []
+    for count in counts[counts > 1].tolist():
+        start = slots[-1] + 1 if slots else 0
+        start += -start % size if start % size + count > size else 0
+        slots += range(start, start + count)
+    places = torch.full((-(-max(len(labels), max(slots, default=0) + 1) // size) * size,), -1)
+    places[slots] = order[linked[order]]
+    alone = (~linked).nonzero()[:, 0]
+    places[(places < 0).nonzero()[: len(alone), 0]] = alone
+    return places.view(-1, size)
+
+
+def unscreened_note(panel: Panel) -> tuple[str, ...]:
+    told = (
+        f"Links between series are sought only among up to {MOST_SERIES:,}, so no series drives another here."
+    )
+    return (told,) if panel.clock.shared and panel.series > MOST_SERIES else ()
+
+
+def _innovations(panel: Panel) -> tuple[Tensor, Tensor]:
+    """Standardised [series, time], and where they exist."""
+    season = usable_season(panel)
+    features = LagFeatures.of({1, 2, 3, season, season + 1})
+
+    def of(rows: slice) -> tuple[Tensor, Tensor]:
+        values, observed = panel.values[rows], panel.observed[rows]
+        lagged = features.read(masked.carried_forward(values, observed, season))
+        usable = observed & ~lagged.sum(1).isnan()
+        inputs = torch.cat([lagged.nan_to_num_(0.0), torch.ones_like(lagged[:, :1])], 1)
+        fit = least_squares(inputs, values, usable.double(), torch.zeros_like(inputs[..., 0]))
+        residuals = (values - (fit[:, None] @ inputs)[:, 0]) * usable
+        deviation = masked.moments(residuals, usable)[1].clamp(min=1e-6)[:, None]
+        scores = (residuals / deviation).clamp(-LARGEST_INNOVATION, LARGEST_INNOVATION)
+        return ((scores - masked.mean(scores, usable)[:, None]) * usable).float(), usable
+
+    parts = pool.run(of, pool.chunks(panel.series, VALUES_PER_CHUNK // (10 * panel.length)))
+    innovations, usable = map(torch.cat, zip(*parts, strict=True))
+    return innovations, usable

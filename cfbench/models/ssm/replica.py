@@ -1,0 +1,144 @@
+"""A fitted state-space model, and the posterior draws that are its replicas."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench import pool
+from cfbench.data.edits import Query
+from cfbench.data.panel import Panel
+from cfbench.models.interface import Replica, State
+from cfbench.models.jackknife import Deletion, deletions
+from cfbench.models.ssm.block import Block, Origin
+from cfbench.models.ssm.laws import present_width
+from cfbench.models.transformed import Prediction, TransformedReplica
+from cfbench.preprocessing.levers import Levers
+from cfbench.preprocessing.target import Encoded, TargetTransform
+from cfbench.randomness import Uniforms, stream
+
+DRIFTING_LEVERS = 3  # the first known features, whose effect may drift; all have a constant one
+
+
+def variables_of(
+    query: Query, rows: Tensor, levers: Levers, effects: Tensor, levers_read: int
+) -> tuple[Tensor, Tensor]:
+    """[time + horizon, variables], and the same-step `effects` [series, time + horizon] that were taken out.
+
+    The variables are the series `rows`, and then each one's first known features and its lingering ones.
+    """
+    query = query.select(rows)
+    now, lingering, _ = levers.apply(query, rows)
+    explained, features = (
+        (now @ effects[rows, :, None])[..., 0],
+        torch.cat([now[..., :levers_read], lingering], 2),
+    )
+    return torch.cat([(query.timeline() - explained).T, features.transpose(0, 1).flatten(1)], 1), explained
+
+
+class FittedSystem:
+    """What all replicas share."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.levers = state, Levers.restore(state["levers"])
+        self.blocks = [Block.restore(block) for block in state["blocks"]]
+        self._origins: list[list[tuple[Tensor, Origin]]] = [[] for _ in self.blocks]
+
+    @classmethod
+    def of(
+        cls,
+        blocks: Sequence[Block],
+        transform: TargetTransform,
+        levers: Levers,
+        effects: Tensor,
+        notes: Sequence[str],
+    ) -> FittedSystem:
+        parts = {
+            "blocks": [block.state() for block in blocks],
+            "transform": transform.state(),
+            "levers": levers.state(),
+        }
+        return cls(parts | {"effects": effects, "levers_read": DRIFTING_LEVERS, "notes": tuple(notes)})
+
+    def replicas(self, count: int, seed: int) -> list[Replica]:
+        """A lone replica is the posterior mean."""
+        return [SSMReplica(self, None if count == 1 else (seed, replica)) for replica in range(count)]
+
+    def variables(self, query: Query, block: Block, effects: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        effects = self.state["effects"] if effects is None else effects
+        return variables_of(query, block.rows, self.levers, effects, self.state["levers_read"])
+
+    def origin(self, block: int, history: Tensor, season: int) -> Origin:
+        """Filtering a history is the same for all replicas, so the last few are remembered."""
+        key = history.nan_to_num(torch.inf)
+        for known, origin in self._origins[block]:
+            if known.equal(key):
+                return origin
+        origin = self.blocks[block].origin(history, season)
+        self._origins[block] = [(key, origin), *self._origins[block][:3]]
+        return origin
+
+
+class Refit(NamedTuple):
+    """The constant parts of a system, without one group of dates."""
+
+    deletion: Deletion
+    effects: Tensor  # [series, known features]
+    blocks: list[Block]
+
+
+class SSMReplica(TransformedReplica):
+    """One posterior draw of where the coefficients stand at the end of the history."""
+
+    takes_forced_values = True
+
+    def __init__(
+        self, system: FittedSystem, draw: tuple[int, int] | None, refit: Refit | None = None
+    ) -> None:
+        super().__init__(TargetTransform.restore(system.state["transform"]), system.state["notes"])
+        self.system, self.draw, self.refit = system, draw, refit
+
+    def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
+        query, blocks = encoded.query, self.system.blocks
+        start, season = query.history.length, query.history.clock.season
+
+        def predict_block(at: int) -> Prediction:
+            block = blocks[at]
+            variables, explained = self.system.variables(query, block)
+            origin = self.system.origin(at, variables[:start], season)
+            present = torch.zeros(present_width(block.laws), len(block.rows))
+            if self.refit is not None:
+                block, slots = self.refit.blocks[at], len(block.laws.terms)
+                variables, explained = self.system.variables(query, block, self.refit.effects)
+                origin = block.origin(variables[:start], season, origin.belief)
+                # Where a coefficient has drifted to is unknown however many dates there are.
+                present[slots:] = self.refit.deletion.normals(*present[slots:].shape)
+            elif self.draw is not None:
+                present.normal_(generator=stream(*self.draw, "posterior draw", at))
+            paths = block.paths(origin, variables[start:], present, uniforms.select(block.rows.numpy()))
+            return Prediction.sampled(paths + explained[:, start:, None], encoded.log_scale[block.rows])
+
+        order = torch.cat([block.rows for block in blocks]).argsort()
+        return Prediction(
+            *(part[order] for part in Prediction.joined(pool.run(predict_block, range(len(blocks)))))
+        )
+
+    def jackknife(self, train: Panel) -> list[Replica]:
+        """The covariates' effects and the coefficients' means, given the graph."""
+        system, train = self.system, self.transform.training(train)
+
+        def without(deletion: Deletion) -> Replica:
+            effects, blocks = deletion.effects(system.levers, train, self.transform), []
+            for block in system.blocks:
+                variables, _ = system.variables(Query(train, 0), block, effects)
+                means = block.least_squares(variables, deletion.weights, train.clock.season)
+                blocks.append(block._replace(laws=block.laws._replace(mean=means), hedge=None))
+            return SSMReplica(system, None, Refit(deletion, effects, blocks))
+
+        return pool.run(without, deletions(train))
+
+    def state(self) -> State:
+        return {"system": self.system.state, "draw": self.draw}

@@ -1,0 +1,157 @@
+"""The replicas that cfbench trains: each predicts the transformed target, and all share the way back."""
+
+from __future__ import annotations
+
+import copy
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from cfbench.data import masked
+from cfbench.data.edits import Query
+from cfbench.data.panel import Panel
+from cfbench.models import summaries
+from cfbench.models.interface import HIGH, LEVELS, LOW, MEDIAN, Forecast, Replica, State
+from cfbench.preprocessing.notes import transform_notes, which
+from cfbench.preprocessing.target import Encoded, Irregularities, TargetTransform
+from cfbench.randomness import Uniforms
+
+MOST_GROWTH = 1000  # times a series' largest value; further out, a trend in logarithms overflows
+MOST_VARIANCE = 1.5  # times the history's in logarithms, that a mean allows for
+TAIL_DEVIATIONS = 3.0
+DEVIATIONS_IN_80 = 2.563  # of a Gaussian, between its first and last deciles
+
+
+class Prediction(NamedTuple):
+    """Of the standardised target z. For a series in logarithms, E[y] = y(E[z]) × smearing (Duan 1983)."""
+
+    mean: Tensor  # [series, horizon]
+    quantiles: Tensor  # [series, horizon, LEVELS]
+    smearing: Tensor  # [series, horizon]
+
+    @classmethod
+    def gaussian(cls, mean: Tensor, deviation: Tensor, log_scale: Tensor) -> Prediction:
+        """`log_scale` [series] is `Encoded.log_scale`."""
+        smearing = ((log_scale[:, None] * deviation).square() / 2).exp()
+        return cls(mean, summaries.gaussian_quantiles(mean, deviation), smearing)
+
+    @classmethod
+    def sampled(cls, paths: Tensor, log_scale: Tensor, mean: Tensor | None = None) -> Prediction:
+        """From [series, horizon, samples]. A heavy-tailed logarithm has no finite mean, so its tails are cut."""
+        mean, quantiles = paths.mean(-1) if mean is None else mean, summaries.sample_quantiles(paths)
+        if not log_scale.any():
+            return cls(mean.double(), quantiles, torch.ones_like(quantiles[..., 0]))
+        reach = TAIL_DEVIATIONS * _deviation(quantiles)[..., None]
+        offsets = (paths - quantiles[..., MEDIAN, None]).clamp_(-reach, reach).mul_(log_scale[:, None, None])
+        return cls(mean.double(), quantiles, offsets.sub_(offsets.mean(-1, keepdim=True)).exp_().mean(-1))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Prediction]) -> Prediction:
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
+
+
+class TransformedReplica(Replica):
+    def __init__(self, transform: TargetTransform, notes: Sequence[str]) -> None:
+        self.transform, self.notes = transform, tuple(notes)
+        self._found: Irregularities | None = None
+
+    @abstractmethod
+    def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
+        """Every series of `encoded.query`."""
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    def observing(self, history: Panel, found: Irregularities | None) -> Self:
+        """A copy for one origin. `found` is the transform's reading of the history up to it."""
+        replica = copy.copy(self)
+        replica._found, replica.notes = found, (*self.notes, *transform_notes(self.transform, found, history))
+        return replica
+
+    def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
+        transform = self.transform
+        encoded = transform.apply(query, self._found or transform.irregularities(query.history))
+        mean, quantiles, smearing = self.predict(encoded, uniforms)
+        if encoded.log.any():
+            smearing = smearing.fmin(_most_smearing(encoded)[:, None])
+        if transform.profile is not None:
+            quantiles = mean[..., None].lerp(quantiles, transform.profile.widening[:, None, None])
+        mean, quantiles = encoded.invert(mean[..., None])[..., 0] * smearing, encoded.invert(quantiles)
+        if encoded.log.any():
+            most = (MOST_GROWTH * query.timeline().nan_to_num(0.0).amax(1)).where(encoded.log, torch.inf)[
+                :, None
+            ]
+            limited = (~(mean <= most) & (encoded.open_share > 0)).any(1)
+            self.report_limit(
+                f"Forecasts stop at {MOST_GROWTH:,} times the largest value", query.history, limited
+            )
+            mean, quantiles = mean.fmin(most), quantiles.fmin(most[..., None])
+        if (rows := transform.intermittent & ~encoded.log).any():
+            quantiles[rows] += _censoring_shift(mean[rows], _deviation(quantiles[rows]))[..., None]
+        floor = torch.where(transform.intermittent | transform.non_negative, 0.0, -torch.inf)[:, None]
+        mean, quantiles = mean.maximum(floor) * encoded.open_share, quantiles.maximum(floor[..., None])
+        quantiles = quantiles.where(encoded.open_share[..., None] > 1 - torch.tensor(LEVELS), 0.0)
+        if (forced := query.forced) is not None:
+            mean, quantiles = (
+                mean.where(forced.isnan(), forced),
+                quantiles.where(forced.isnan()[..., None], forced[..., None]),
+            )
+        return Forecast(mean, quantiles)
+
+    def report_limit(self, limit: str, history: Panel, binds: Tensor) -> None:
+        """Note the first forecast in which a limit binds, for the series `binds` [series]."""
+        if binds.any() and not any(note.startswith(limit) for note in self.notes):
+            self.notes += (f"{limit}, a limit that binds here: {which(history, binds)}.",)
+
+
+def observing(replicas: Sequence[Replica], history: Panel) -> list[Replica]:
+    """The replicas for one origin, which then answer every condition alike.
+
+    Closures, spikes and shifts are found in the history as it was observed. An edit is none of those, and
+    reaches the model at its full size.
+    """
+    found: dict[int, Irregularities | None] = {}
+
+    def one(replica: Replica) -> Replica:
+        if not isinstance(replica, TransformedReplica):
+            return replica
+        if (key := id(replica.transform.floor)) not in found:  # the replicas of one fit share it
+            found[key] = replica.transform.irregularities(history)
+        return replica.observing(history, found[key])
+
+    return list(map(one, replicas))
+
+
+def _most_smearing(encoded: Encoded) -> Tensor:
+    """[series]: a power of the history's own arithmetic mean over its geometric one.
+
+    Far ahead, an autoregression's variance in logarithms can grow beyond any that the series has shown. The
+    mean, exp(μ + σ² / 2), would then rest on values that never occur, and lie above the 90% quantile.
+    """
+    history = encoded.query.history
+    logs, observed = history.values * encoded.log_scale[:, None], history.observed
+    return (
+        masked.mean((logs - masked.mean(logs, observed)[:, None]).exp(), observed).clamp(min=1)
+        ** MOST_VARIANCE
+    )
+
+
+def _deviation(quantiles: Tensor) -> Tensor:
+    return (quantiles[..., HIGH] - quantiles[..., LOW]) / DEVIATIONS_IN_80
+
+
+def _censoring_shift(mean: Tensor, deviation: Tensor) -> Tensor:
+    """What moves a Gaussian so that it keeps its mean when cut off at 0 (Tobin 1958), by Newton's method.
+
+    E max(0, Y) = deviation × (a Φ(a) + φ(a)), where a is Y's mean in deviations.
+    """
+    wanted = (mean / deviation).nan_to_num(0.0).clamp(1e-3, 10)
+    location = wanted
+    for _ in range(10):
+        above, density = torch.special.ndtr(location), (-location.square() / 2).exp() / math.sqrt(2 * math.pi)
+        location = location - (location * above + density - wanted) / above
+    return (location - wanted) * deviation

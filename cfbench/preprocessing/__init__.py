@@ -1,0 +1,1 @@
+"""What every learning model does to its data first: the target transform, lags and covariates."""

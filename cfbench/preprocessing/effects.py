@@ -1,0 +1,191 @@
+"""The effect of known covariates on their own step, which a linear model takes out before its lags.
+
+    u[t] = y[t] − β · x[t]        u[t] = level[t mod season] + φ · past(u)[t] + γ · past(x')[t] + noise[t]
+
+x' holds the covariates that also act on later steps. This is regression with autoregressive errors, fitted by
+Gauss–Newton steps. With the effect left in, last week's promotion would return through the seasonal lags.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cfbench.preprocessing.lags import LagFeatures
+
+SHORT_LAGS, LEAST_MEAN_STEPS = LagFeatures.of([1, 2]), 8  # `past` is those lags, and a mean over a season
+LATER_LAGS = LagFeatures.of([1, 2, 3])  # at which a covariate may act too
+ROUNDS = 3
+LEAST_CYCLES = 4  # for each point of the season to get a level of its own
+SEASON_TO_NOISE = 4.0  # the variance of those levels, as assumed beforehand
+HUBER = 1.0  # in deviations of the noise
+LEAST_DIFFERENCE = 0.25  # series' effects are taken to differ by at least this share of the usual one
+OWN_DATA = 30.0  # the prior variance for an interval, in sampling variances of a typical series
+UNINFORMED = 1e12
+
+
+class Rows(NamedTuple):
+    """The regressions of some series. The target is in a unit in which their effects compare."""
+
+    values: Tensor  # [series, time]; anything finite in gaps
+    observed: Tensor  # [series, time] bool
+    now: Tensor  # [series, time, features] x
+    lingering: Tensor  # [series, time, features] x'
+    static: Tensor  # [series, features]
+    robust: Tensor  # [series] bool: whether Huber's weights discount outliers
+
+
+class EffectFit(NamedTuple):
+    effects: Tensor  # [series, features of x]
+    regressors: Tensor  # [series, regressors, time]
+    weights: Tensor  # [series, time]
+    residuals: Tensor  # [series, time], over the series' noise variance
+
+
+def fit_effects(
+    rows: Rows, season: int, weights: Tensor | None = None, normals: Tensor | None = None
+) -> EffectFit:
+    """Steps are weighted by [1, time]. With `normals` [series, features], the fit serves an interval.
+
+    Shrinkage trades error for bias, which no resampling shows. So such a fit leaves each series its own
+    estimate. One whose data says little is drawn instead: the usual effect + normals × how much series differ.
+    """
+    features, counted = rows.now.shape[2], rows.observed.double() * (1 if weights is None else weights)
+    columns = torch.cat([rows.now.mT, rows.lingering.mT, rows.values[:, None]], 1)
+    columns = _without_levels(columns, counted, season)
+    # In a gap the target and the covariates hold the same step's values, so that they still match.
+    latest = torch.arange(counted.shape[1]).where(rows.observed, -1).cummax(1).values[:, None]
+    columns = columns.gather(2, latest.clamp(min=0).expand_as(columns)) * (latest >= 0)
+    counted = counted * (SHORT_LAGS.read(latest[:, 0], before=-1) >= 0).all(1)
+    past, now, target = _past(columns, season), columns[:, :features], columns[:, -1]
+    past_now, controls, past_target = past[:, :features], past[:, features:-1].flatten(1, 2), past[:, -1]
+    freedom = ((counted > 0).sum(1) - features - past.shape[2] - controls.shape[1]).double()
+
+    def solved(regressors: Tensor, response: Tensor, trusted: Tensor) -> tuple[Tensor, Tensor]:
+        both = torch.cat([regressors, response[:, None]], 1)
+        return _pooled_fit((both * trusted[:, None]) @ both.mT, freedom, rows.static, normals)
+
+    effects, memory, trusted = (
+        solved(now, target, counted)[0],
+        past_target.new_zeros(past_target.shape[:2]),
+        counted,
+    )
+    for _ in range(ROUNDS):
+        echo = torch.einsum("sj,sfjt->sft", memory, past_now)
+        errors = past_target - torch.einsum("sf,sfjt->sjt", effects, past_now)
+        regressors = torch.cat([now - echo, errors, controls], 1)
+        response = target - (effects[:, None] @ echo)[:, 0]
+        (coefficients, variance), used = solved(regressors, response, trusted), trusted
+        effects, memory = coefficients[:, :features], coefficients[:, features : features + past.shape[2]]
+        residuals = response - (coefficients[:, None] @ regressors)[:, 0]
+        huber = (HUBER * variance.sqrt()[:, None] / residuals.abs()).clamp(max=1)
+        trusted = counted * huber.where(rows.robust[:, None], 1.0)
+    return EffectFit(effects, regressors, used, residuals / variance[:, None])
+
+
+def later_effect_scores(rows: Rows, season: int, candidates: Tensor) -> Tensor:
+    """[candidates, LATER_LAGS]: the score test's z for each lag of those features of x, over all series.
+
+    Scores are summed by date first, so shocks that series share count once.
+    """
+    fit = fit_effects(rows, season)
+    columns = _without_levels(rows.now.mT[:, candidates], rows.observed.double(), season)
+    lagged = LATER_LAGS.read(columns, before=0.0).flatten(1, 2)
+    weighted = fit.regressors * fit.weights[:, None]
+    partial = (
+        lagged
+        - torch.linalg.solve(_ridged(weighted @ fit.regressors.mT), weighted @ lagged.mT).mT @ fit.regressors
+    )
+    by_date = (partial * (fit.weights * fit.residuals)[:, None]).sum(0)
+    return (by_date.sum(1) / by_date.norm(dim=1)).nan_to_num(0.0).view(-1, len(LATER_LAGS.lags))
+
+
+def _past(columns: Tensor, season: int) -> Tensor:
+    """[series, columns, 3, time]"""
+    steps = max(season, LEAST_MEAN_STEPS)
+    running = pad(columns, (steps + 1, 0)).cumsum(2)[..., :-1]
+    mean = (running[..., steps:] - running[..., :-steps]) / steps
+    return torch.cat([SHORT_LAGS.read(columns, before=0.0), mean[:, :, None]], 2)
+
+
+def _without_levels(columns: Tensor, weights: Tensor, season: int) -> Tensor:
+    """[series, columns, time] less their means and nearly all of each point of the season's (random effects).
+
+    The little that is left serves a covariate that never leaves the rhythm of the season.
+    """
+    steps = columns.shape[2]
+    columns = columns - (columns @ weights[..., None]) / weights.sum(1).clamp(min=1e-300)[:, None, None]
+    if season == 1 or steps < LEAST_CYCLES * season:
+        return columns
+    point = torch.arange(steps) % season
+    counts = weights.new_zeros(len(columns), season).index_add_(1, point, weights)[:, None]
+    sums = columns.new_zeros(*columns.shape[:2], season).index_add_(2, point, columns * weights[:, None])
+    return (
+        columns - (sums / counts.clamp(min=1e-300) * (1 - (1 + SEASON_TO_NOISE * counts).rsqrt()))[..., point]
+    )
+
+
+def _ridged(gram: Tensor) -> Tensor:
+    return gram + (1e-9 * gram.diagonal(dim1=1, dim2=2) + 1e-9).diag_embed()
+
+
+def _pooled_fit(
+    moments: Tensor, freedom: Tensor, static: Tensor, normals: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """Coefficients [series, regressors] and noise variances, from cross-products with the target last.
+
+    Each series leans on the others as far as its own data is unsure and theirs agree: a random-effects model.
+    """
+    gram, products, squares = _ridged(moments[:, :-1, :-1]), moments[:, :-1, -1:], moments[:, -1, -1]
+    inverse = torch.linalg.inv(gram)
+    alone = (inverse @ products)[..., 0]
+    variance = (squares - (alone * products[..., 0]).sum(1)) / freedom
+    informed = (freedom > 2) & (squares > 0)
+    variance = variance.where(informed, squares).clamp(min=1e-12)
+    sampling = (variance[:, None] * inverse.diagonal(dim1=1, dim2=2)).where(informed[:, None], UNINFORMED)
+
+    usual, between = _usual(alone, sampling, static)
+    usual = usual * informed.any()
+    least = (LEAST_DIFFERENCE * usual).square()
+    prior = between.maximum(least).expand_as(alone)
+    # A series that plainly differs from the rest is left to differ. Chance alone gives about 2 log(series).
+    prior = prior.maximum((alone - usual).square() - (9 + 2 * torch.tensor(len(alone)).log()) * sampling)
+    if normals is not None:
+        weights = 1 / (sampling + between)
+        typical = (weights * sampling).sum(0) / weights.sum(0)
+        informative = (weights.sum(0).square() / weights.square().sum(0)).clamp(min=1)
+        departures = (
+            pad(normals, (0, alone.shape[1] - normals.shape[1])) * (between + least / informative).sqrt()
+        )
+        usual = usual + departures - (weights * departures).sum(0) / weights.sum(0)
+        prior = prior.maximum(OWN_DATA * typical)
+    pull = variance[:, None] / prior.clamp(min=1e-12)
+    return torch.linalg.solve(gram + pull.diag_embed(), products[..., 0] + pull * usual), variance
+
+
+def _usual(alone: Tensor, sampling: Tensor, static: Tensor) -> tuple[Tensor, Tensor]:
+    """What the others lead one to expect of each estimate [series, regressors], and the variance left."""
+    between = _between_series_variance(alone, sampling)
+    weights = 1 / (sampling + between)
+    usual = (weights * alone).sum(0) / weights.sum(0)
+    if not static.shape[1]:
+        return usual, between
+    # A ridge regression on the static features, each of which may explain as much as series differ.
+    weighted = (weights * between).T[:, None] * static.T  # [regressors, features, series]
+    slopes = torch.linalg.solve(
+        weighted @ static + torch.eye(static.shape[1]), weighted @ (alone - usual).T[..., None]
+    )
+    usual = usual + static @ slopes[..., 0].T
+    return usual, _between_series_variance(alone - usual, sampling)
+
+
+def _between_series_variance(estimates: Tensor, sampling: Tensor) -> Tensor:
+    """[regressors], beyond the estimates' own variances (DerSimonian and Laird 1986)."""
+    precision, total = 1 / sampling, (1 / sampling).sum(0)
+    scatter = (precision * (estimates - (precision * estimates).sum(0) / total).square()).sum(0)
+    sure = (precision > 1e-6 * precision.amax(0)).sum(0)
+    between = (scatter - sure + 1) / (total - precision.square().sum(0) / total)
+    return between.where(sure > 1, 0.0).clamp(min=0)

@@ -1,0 +1,162 @@
+"""Covariates as the linear models read them: each measured from its usual value in the series."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench import pool
+from cfbench.data import masked
+from cfbench.data.edits import Query
+from cfbench.data.panel import Panel
+from cfbench.preprocessing.effects import LATER_LAGS, Rows, fit_effects, later_effect_scores
+from cfbench.preprocessing.covariates import Coding
+from cfbench.preprocessing.seasons import usable_season
+from cfbench.preprocessing.target import TargetTransform
+
+VALUES_PER_CHUNK = 2_000_000
+TESTED_VALUES = 1_000_000
+LATEST_STEPS = 4000  # that effects are estimated on
+WIDEST_LINGERING = 8  # a known column of more categories acts on its own step only
+COMPARABLE = 3.0  # series in which a covariate varies within this factor of the usual share its unit
+POOLED_SERIES = 16  # at least
+CLEAR_SCORE = 3.5  # of the test for a later effect
+
+
+class Levers(NamedTuple):
+    """Known features, then past ones, each measured from its series' mean in training."""
+
+    coding: Coding
+    usual: Tensor  # [series, features]
+    unit: Tensor  # [series, features]
+    persistence: Tensor  # [series, past features]: lag-1 autocorrelation, by which they fade over the horizon
+    lingers: Tensor  # [known features] bool: whether the data shows an effect on later steps too
+    reach: int = 1  # how many steps later those and the past features act
+
+    @classmethod
+    def learn(cls, train: Panel, transform: TargetTransform) -> Levers:
+        """`train` holds the target as `transform` gives it."""
+        coding = Coding.learn(train, one_slope=False)
+        known, width = coding.width("known"), coding.width("known") + coding.width("past")
+
+        def moments(rows: slice) -> Tensor:
+            part = train.select(rows)
+            counted = (part.observed | ~part.observed.any(1, keepdim=True))[:, None]
+            features = torch.cat(coding.apply(Query(part, 0), torch.float64)[:2], -1).mT
+            centre, deviation = masked.moments(features, counted)
+            centred = (features - centre[..., None]) * counted
+            memory = (centred[..., 1:] * centred[..., :-1]).sum(-1) / centred.square().sum(-1)
+            return torch.stack([centre, deviation, memory.where(deviation > 0, 1.0)])
+
+        chunks = pool.chunks(train.series, VALUES_PER_CHUNK // max(width * train.length, 1))
+        usual, deviation, memory = torch.cat(list(map(moments, chunks)), 1)
+        levers = cls(
+            coding, usual, _units(coding, usual, deviation), memory[:, known:], torch.zeros(known).bool()
+        )
+        return levers._with_later_effects(train, transform) if known else levers
+
+    def _with_later_effects(self, train: Panel, transform: TargetTransform) -> Levers:
+        """A lagged term that is not needed would more than double the error of a lasting change's effect."""
+        widths = torch.tensor([column.width for column in self.coding.columns if column.role == "known"])
+        column, narrow = (
+            torch.arange(len(widths)).repeat_interleave(widths),
+            (widths <= WIDEST_LINGERING).repeat_interleave(widths),
+        )
+        values = train.series * min(train.length, LATEST_STEPS) * len(column)
+        regressions = self._regressions(train, transform, slice(None, None, -(-values // TESTED_VALUES)))
+        scores = later_effect_scores(regressions, usable_season(train), narrow).abs()
+        clear = scores > CLEAR_SCORE
+        # An effect that fades from the next step on needs one lag, as the target's own lags carry it on.
+        is_delayed = (clear.any(1) & (scores.argmax(1) > 0)).any()
+        reach = LATER_LAGS.reach if is_delayed else 1
+        return self._replace(lingers=torch.isin(column, column[narrow][clear.any(1)]), reach=reach)
+
+    def effects(
+        self,
+        train: Panel,
+        transform: TargetTransform,
+        weights: Tensor | None = None,
+        normals: Tensor | None = None,
+    ) -> Tensor:
+        """[series, known features] on their own step, in the standardised target. See `effects.fit_effects`."""
+        if not len(self.lingers):
+            return train.values.new_empty(train.series, 0)
+        season, latest = usable_season(train), None if weights is None else weights[:, -LATEST_STEPS:]
+
+        def of(rows: slice) -> Tensor:
+            regressions = self._regressions(train, transform, rows)
+            return fit_effects(
+                regressions, season, latest, None if normals is None else normals[rows]
+            ).effects
+
+        # Series are pooled within a chunk.
+        most = max(
+            VALUES_PER_CHUNK // (min(train.length, LATEST_STEPS) * (1 + self.usual.shape[1])), POOLED_SERIES
+        )
+        return torch.cat(pool.run(of, pool.chunks(train.series, most))) / transform.effect_unit()[:, None]
+
+    def without(self, train: Panel, effects: Tensor) -> Panel:
+        """The panel less those effects."""
+        if not effects.shape[1]:
+            return train
+
+        def explained(rows: slice) -> Tensor:
+            return (self.apply(Query(train.select(rows), 0), rows)[0] @ effects[rows, :, None])[..., 0]
+
+        chunks = pool.chunks(train.series, VALUES_PER_CHUNK // (train.length * self.usual.shape[1]))
+        return replace(train, values=(train.values - torch.cat(pool.run(explained, chunks))) * train.observed)
+
+    def _regressions(self, train: Panel, transform: TargetTransform, rows: slice) -> Rows:
+        part = train.select(rows).last(min(train.length, LATEST_STEPS))
+        values = part.values * transform.effect_unit()[rows, None]
+        return Rows(values, part.observed, *self.apply(Query(part, 0), rows), transform.log[rows])
+
+    def apply(self, query: Query, rows: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
+        """Features [series, time + horizon, ...] for their own step and for later ones; static features."""
+        coded, known = self.coding.apply(query, torch.float64), self.coding.width("known")
+        usual, unit = self.usual[rows, None], self.unit[rows, None]
+        now = (coded.known - usual[..., :known]) / unit[..., :known]
+        past = (coded.past - usual[..., known:]) / unit[..., known:]
+        fading = self.persistence[rows, None] ** torch.arange(1, query.horizon + 1)[:, None]
+        return (
+            now,
+            torch.cat([now[..., self.lingers], torch.cat([past, past[:, -1:] * fading], 1)], -1),
+            coded.static,
+        )
+
+    def notes(self) -> tuple[str, ...]:
+        names = [c.name for c in self.coding.columns if c.role == "known" for _ in range(c.width)]
+        later = dict.fromkeys(name for name, lingers in zip(names, self.lingers, strict=True) if lingers)
+        told = [
+            f"The data shows that {' and '.join(later)} also act{'s' * (len(later) == 1)} on later steps."
+        ]
+        return (*told[: len(later)], *self.coding.notes())
+
+    def state(self) -> dict[str, Any]:
+        return {**self._asdict(), "coding": self.coding.state()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Levers:
+        return cls(**{**state, "coding": Coding.restore(state["coding"])})
+
+
+def _units(coding: Coding, usual: Tensor, deviation: Tensor) -> Tensor:
+    """[series, features]. Effects are pooled in these units, so a series gets a smaller one than the others
+    only as far as its covariate is smaller too. One that merely moves less, as by rounding, keeps theirs.
+    """
+    columns = [
+        c for role in ("known", "past") for c in coding.columns if c.role == role for _ in range(c.width)
+    ]
+    zero = torch.tensor([-c.centre / c.spread for c in columns], dtype=torch.float64)
+    relative = torch.tensor([bool(c.smallest or c.categories) for c in columns], dtype=torch.bool)
+    size = ((usual - zero).square() + deviation.square()).sqrt()
+    moves = deviation > 1e-3 * size.where(~relative, 1.0).clamp(max=1)
+    typical, typical_size = (
+        part.where(moves, torch.nan).nanmedian(0).values.nan_to_num(1.0) for part in (deviation, size)
+    )
+    unit = deviation / (deviation / typical).clamp(1 / COMPARABLE, COMPARABLE)
+    least = typical * (COMPARABLE * size / typical_size).clamp(max=1).where(~relative & (size > 0), 1.0)
+    return unit.fmax(least)

@@ -1,0 +1,156 @@
+"""Additive outliers and level shifts (Chen and Liu 1993): what the calendar and covariates do not explain."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from cfbench.data import masked
+from cfbench.data.panel import Panel
+from cfbench.preprocessing.covariates import Coding
+from cfbench.preprocessing.decomposition import decompose
+from cfbench.preprocessing.seasons import lasting_steps, longest_cycle
+
+LATEST_STEPS = 4000  # that are searched
+FENCE = 2.0  # how far a spike lies beyond the range of the other residuals, in widths of that range
+LEAST_STEPS = 12  # that show a range
+SHIFT_SCORE = 6.0  # standard deviations of the same statistic elsewhere in the series
+NEW_LEVEL = 4.0  # standard deviations of the level elsewhere in the series
+SHIFT_WINDOW = 4  # on either side of a shift, in lasting periods
+MOST_SHIFTS = 2
+
+
+class Outliers(NamedTuple):
+    """Columns count from the end of the history, whose last is -1."""
+
+    spiked: Tensor  # [spikes] series
+    columns: Tensor  # [spikes]
+    expected: Tensor  # [spikes] the value without the spike
+    excess: Tensor  # [spikes]
+    starts: Tensor  # [series, shifts] the first column at each new level
+    sizes: Tensor  # [series, shifts]; 0 where there is none
+
+    @classmethod
+    def find(cls, panel: Panel, smooth: Tensor) -> Outliers:
+        """Only the `smooth` series [series] can have spikes: in the others, rare large values are the rule."""
+        panel = panel.last(min(panel.length, LATEST_STEPS))
+        cycle, coding = longest_cycle(panel), Coding.learn(panel, ("known", "past"), one_slope=False)
+        residuals = decompose(panel, cycle, coding).residuals
+        spikes = _spikes(panel, residuals) & smooth[:, None]
+        if len(rows := spikes.any(1).nonzero()[:, 0]):
+            without = replace(panel, observed=panel.observed & ~spikes).select(rows)
+            residuals[rows] = decompose(without, cycle, coding).residuals
+        starts, sizes = _shifts(residuals, panel.observed & ~spikes, lasting_steps(panel.clock))
+        series, columns = spikes.nonzero(as_tuple=True)
+        excess = residuals[spikes]
+        return cls(series, columns - panel.length, panel.values[spikes] - excess, excess, starts, sizes)
+
+    def without_spikes(self, values: Tensor) -> Tensor:
+        """[series, time]. At most a spike's excess is taken off, so an edit of its step still acts."""
+        if not len(self.spiked):
+            return values
+        cells = self.spiked, self.columns
+        excess = (values[cells] - self.expected).clamp(self.excess.clamp(max=0), self.excess.clamp(min=0))
+        return values.index_put(cells, values[cells] - excess)
+
+    def levels(self, columns: Tensor) -> Tensor:
+        """[series, columns]: the sum of the shifts so far."""
+        return (self.sizes[..., None] * (columns >= self.starts[..., None])).sum(1)
+
+
+def _beyond(values: Tensor, observed: Tensor) -> Tensor:
+    """How far each value lies outside its series' range without the few most extreme, in widths of that."""
+    rank = min(3 + values.shape[1] // 500, values.shape[1])
+    high, low = (
+        sign * (sign * values).where(observed, -torch.inf).topk(rank).values[:, -1:] for sign in (1, -1)
+    )
+    distance = torch.maximum(values - high, low - values) / (high - low)
+    return distance.where(observed & (high > low) & (observed.sum(1, keepdim=True) >= LEAST_STEPS), 0.0)
+
+
+def _spikes(panel: Panel, residuals: Tensor) -> Tensor:
+    """[series, time]. A value that the series climbed to, as a river does to a flood, is no spike."""
+    beyond = _beyond(residuals, panel.observed)
+    if not (extreme := beyond > FENCE).any():
+        return extreme
+    before = masked.carried_forward(beyond, panel.observed & ~extreme)
+    return extreme & ~(before > FENCE / 4) & (_beyond(panel.values, panel.observed) > FENCE / 4)
+
+
+class _Windows:
+    """Means over the `width` steps before each step, and over as many from it on."""
+
+    def __init__(self, observed: Tensor, width: int) -> None:
+        self.observed, self.width = observed.float(), width
+        self.counts = self._sums(self.observed)
+
+    def means(self, values: Tensor) -> Tensor:
+        """[2, series, time]"""
+        return self._sums(values * self.observed) / self.counts
+
+    def _sums(self, values: Tensor) -> Tensor:
+        running = pad(values, (self.width + 1, self.width - 1)).cumsum(1)
+        sums = running[:, self.width :] - running[:, : -self.width]
+        return torch.stack([sums[:, : values.shape[1]], sums[:, self.width :]])
+
+
+def _shifts(residuals: Tensor, observed: Tensor, lasting: int) -> tuple[Tensor, Tensor]:
+    """By moving sums (Eichinger and Kirch 2018): the mean after a step less the mean before it.
+
+    The largest that is still in force is a shift if it stands out once it is removed. The series' own other
+    differences and levels set the scale, so a trend or a random walk has none.
+    """
+    series, length = residuals.shape
+    starts, sizes = torch.zeros(series, MOST_SHIFTS).long(), residuals.new_zeros(series, MOST_SHIFTS)
+    rows, steps = torch.arange(series), torch.arange(length, dtype=torch.float64)
+    for shift in range(MOST_SHIFTS):
+        windows = _Windows(observed, SHIFT_WINDOW * lasting)
+        times, (before, after) = windows.means(steps), windows.means(residuals)
+        valid = (windows.counts >= 0.7 * lasting).all(0) & observed & (steps <= length - lasting)
+        apart, error = times[1] - times[0], windows.counts.reciprocal().sum(0).sqrt()
+        slope = _median((after - before) / apart, valid)
+        jumps = after - before - slope * apart
+        latest = masked.mean(residuals[:, -lasting:], observed[:, -lasting:])[:, None]
+        in_force = (latest - before - slope * (length - lasting / 2 - times[0])) / jumps > 0.5
+        score, start = (jumps.abs() / error).where(valid & in_force, 0.0).max(1, keepdim=True)
+        size = jumps.gather(1, start).nan_to_num(0.0)
+
+        residuals = residuals - size * (steps >= start)
+        (before, after), squares = windows.means(residuals), windows.means(residuals.square())
+        others = 1.4826 * _median((after - before - slope * apart).abs() / error, valid)
+        noise = (squares - torch.stack([before, after]).square()).amax(0).gather(1, start).clamp(min=0).sqrt()
+        rounding = 1e-6 * residuals.where(observed, 0.0).abs().amax(1, keepdim=True)
+        stands_out = score > SHIFT_SCORE * others.maximum(noise).maximum(rounding)
+        found = stands_out[:, 0] & (size.abs()[:, 0] > NEW_LEVEL * _deviation_from_a_line(after, valid))
+        found &= _is_abrupt(residuals, observed, start, size, lasting // 2)
+        rows, residuals, observed = rows[found], residuals[found], observed[found]
+        if not len(rows):
+            break
+        starts[rows, shift], sizes[rows, shift] = start[found, 0] - length, size[found, 0]
+    return starts, sizes
+
+
+def _is_abrupt(rest: Tensor, observed: Tensor, start: Tensor, size: Tensor, width: int) -> Tensor:
+    """[series]. Removing a step from a smooth bend would leave a step the other way in the `rest`."""
+    before, after = _Windows(observed, width).means(rest)
+    change, both = masked.changes(rest, observed, 1)
+    by_chance = 3 * _median(change.abs(), both) * (2 / width) ** 0.5
+    return ~(-(after - before).gather(1, start) * size.sign() > (2 / 3 * size.abs()).maximum(by_chance))[:, 0]
+
+
+def _deviation_from_a_line(values: Tensor, valid: Tensor) -> Tensor:
+    """[series]"""
+    values, steps = values.where(valid, 0.0), torch.arange(values.shape[1]).double()
+    values, steps = (one - masked.mean(one, valid)[:, None] for one in (values, steps))
+    slope = masked.mean(values * steps, valid) / masked.mean(steps.square(), valid)
+    return masked.mean((values - slope[:, None] * steps).square(), valid).sqrt()
+
+
+def _median(values: Tensor, valid: Tensor) -> Tensor:
+    """[series, 1]. Neighbouring windows say much the same, so a few hundred serve."""
+    some = slice(None, None, 1 + values.shape[1] // 256)
+    return values[:, some].where(valid[:, some], torch.nan).nanmedian(1, keepdim=True).values
