@@ -32,12 +32,12 @@ class Answer:
     """Mean forecasts in the data's units, averaged over replicas. See `effect_sizes` for sums and shares.
 
     low and high are the effect's 95% confidence interval or, without `has_confidence`, the replicas' range.
-    replica_low and replica_high are always that range.
+    replica_low and replica_high are always that range. `totals` has the most moved series first.
     """
 
-    table: pd.DataFrame  # unique_id, ds, plain, intervened, effect, low, high, replica_low, replica_high
-    totals: pd.DataFrame  # unique_id, the same summed over the horizon, relative; the most moved first
-    by_step: pd.DataFrame  # step (from 1), the same summed over series, relative
+    table: pd.DataFrame  # unique_id, ds, plain, intervened, effect, low, high
+    totals: pd.DataFrame  # unique_id, the same summed over the horizon, relative, replica_low, replica_high
+    by_step: pd.DataFrame  # step (from 1), the same summed over series, and likewise
     summary: pd.DataFrame  # metric, value, low, high, replica_low, replica_high
     by_dose: pd.DataFrame  # dose, replica, effect_total, effect_relative
     history: pd.DataFrame  # unique_id, ds, plain, intervened: the last steps of the most moved series
@@ -65,11 +65,11 @@ class Comparison(NamedTuple):
             lambda plain, intervened: effect_sizes.relative(intervened - plain, plain)
         )
 
-    def table(self, with_relative: bool = True, **labels: Any) -> pd.DataFrame:
+    def table(self, **labels: Any) -> pd.DataFrame:
         (plain, intervened), effect = self.replicas.sum(-1).mean(1), self.effect()
         columns = {"plain": plain, "intervened": intervened, "effect": effect.pop("value")}
         columns |= {side: effect.pop(side) for side in ("low", "high")}
-        columns |= {"relative": self.relative()["value"]} if with_relative else {}
+        columns |= {"relative": self.relative()["value"]}
         return pd.DataFrame(
             labels | {name: cells.flatten().numpy() for name, cells in (columns | effect).items()}
         )
@@ -124,9 +124,9 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
     steps, ids = torch.arange(query.horizon), np.array(panel.ids, dtype=object)
     warnings = [note for flag in flags.values() for note in flag.notes] if edits else [NO_CHANGE]
     return Answer(
-        table=both.arranged(lambda cells: cells[:, :, included, :, None]).table(
-            with_relative=False, unique_id=_each(kept.ids, query.horizon), ds=kept.labels(steps)
-        ),
+        table=both.arranged(lambda cells: cells[:, :, included, :, None])
+        .table(unique_id=_each(kept.ids, query.horizon), ds=kept.labels(steps))
+        .loc[:, :"high"],
         totals=both.arranged(lambda cells: cells[:, :, order]).table(unique_id=ids[order.numpy()]),
         by_step=both.arranged(lambda cells: cells[:, :, involved].mT).table(step=steps.numpy() + 1),
         summary=_summary(both.arranged(lambda cells: cells[:, :, involved].flatten(2)), by_dose, shares),

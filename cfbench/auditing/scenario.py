@@ -62,7 +62,7 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
     table = _with_full_header(read_table(rows, layout and replace(layout, decimal=None)))
     series, columns = _addresses(table, panel)
     ops, values = _operations(table, panel, columns)
-    included = _current(panel) | np.isin(np.arange(panel.series), series)
+    included = _current(panel, horizon) | np.isin(np.arange(panel.series), series)
     row, cell_series, step = _cells(table, panel, horizon, series, columns, np.flatnonzero(included))
     scale = np.select([ops == "set", ops == "multiply"], [0.0, values], 1.0)
     offset = np.where(ops == "multiply", 0.0, values)
@@ -83,11 +83,11 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
     )
 
 
-def _current(panel: Panel) -> np.ndarray:
-    """[series]: not discontinued. The forecast of one that ended earlier would be for dates that have passed."""
+def _current(panel: Panel, horizon: int) -> np.ndarray:
+    """[series]: not discontinued. The forecast of one that ended a horizon ago would be for dates long past."""
     ends = np.sort(panel.ends.numpy())
     present = ends[-2] if panel.series > 2 else ends[-1]  # one series that runs on does not end the others
-    return (panel.ends.numpy() >= present) | (not panel.clock.shared)
+    return (panel.ends.numpy() > present - horizon) | (not panel.clock.shared)
 
 
 def _with_full_header(table: Table) -> Table:

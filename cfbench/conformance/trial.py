@@ -18,6 +18,7 @@ from cfbench.data.edits import Edit
 from cfbench.data.panel import Covariate, Panel
 from cfbench.data.windows import hold_out
 from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, Training
+from cfbench.models.transformed import observing
 from cfbench.randomness import Uniforms, stream
 
 SERIES, LENGTH, HORIZON, SAMPLES, STEPS = 5, 120, 10, 8, 12
@@ -60,9 +61,11 @@ class Trial:
     def forecast(
         self, edits: Sequence[Edit] = (), replicas: Sequence[Replica] | None = None
     ) -> list[Forecast]:
-        uniforms = Uniforms.keyed(0, 0, self.panel.ids, SAMPLES)
+        query, uniforms = self.dataset.query(0), Uniforms.keyed(0, 0, self.panel.ids, SAMPLES)
         with pool.workers(self.workers):
-            return forecast_all(replicas or self.replicas, self.dataset.query(0).edited(edits), uniforms)
+            return forecast_all(
+                observing(replicas or self.replicas, query.history), query.edited(edits), uniforms
+            )
 
     def but(self, **changes: Any) -> Trial:
         """The same trial with other settings, fitted afresh."""

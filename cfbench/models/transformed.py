@@ -74,7 +74,9 @@ class TransformedReplica(Replica):
 
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         transform = self.transform
-        encoded = transform.apply(query, self._found or transform.irregularities(query.history))
+        encoded = transform.apply(
+            query, self._found or transform.irregularities(query.history, as_observed=False)
+        )
         mean, quantiles, smearing = self.predict(encoded, uniforms)
         if encoded.log.any():
             smearing = smearing.fmin(_most_smearing(encoded)[:, None])

@@ -44,7 +44,7 @@ class Outliers(NamedTuple):
         if len(rows := spikes.any(1).nonzero()[:, 0]):
             without = replace(panel, observed=panel.observed & ~spikes).select(rows)
             residuals[rows] = decompose(without, cycle, coding).residuals
-        starts, sizes = _shifts(residuals, panel.observed & ~spikes, lasting_steps(panel.clock))
+        starts, sizes = _shifts(residuals, panel.observed & ~spikes, lasting_steps(panel.clock), cycle)
         series, columns = spikes.nonzero(as_tuple=True)
         excess = residuals[spikes]
         return cls(series, columns - panel.length, panel.values[spikes] - excess, excess, starts, sizes)
@@ -98,7 +98,7 @@ class _Windows:
         return torch.stack([sums[:, : values.shape[1]], sums[:, self.width :]])
 
 
-def _shifts(residuals: Tensor, observed: Tensor, lasting: int) -> tuple[Tensor, Tensor]:
+def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tuple[Tensor, Tensor]:
     """By moving sums (Eichinger and Kirch 2018): the mean after a step less the mean before it.
 
     The largest that is still in force is a shift if it stands out once it is removed. The series' own other
@@ -127,6 +127,9 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int) -> tuple[Tensor, 
         stands_out = score > SHIFT_SCORE * others.maximum(noise).maximum(rounding)
         found = stands_out[:, 0] & (size.abs()[:, 0] > NEW_LEVEL * _deviation_from_a_line(after, valid))
         found &= _is_abrupt(residuals, observed, start, size, lasting // 2)
+        if cycle >= lasting:  # a bend leaves steps in a long cycle's profile, which these changes cancel
+            changes, both = (pad(part, (cycle, 0)) for part in masked.changes(residuals, observed, cycle))
+            found &= _is_abrupt(changes, both, start, size, lasting // 2)
         rows, residuals, observed = rows[found], residuals[found], observed[found]
         if not len(rows):
             break

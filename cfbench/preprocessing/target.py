@@ -72,6 +72,7 @@ class TargetTransform:
     centre: Tensor
     scale: Tensor
     intermittent: Tensor  # bool
+    spiked: Tensor  # bool: whether training held a spike
     ends: Tensor  # the tick after the last of training
     non_negative: bool  # whether forecasts stop at 0
     profile: SeasonalProfile | None = None
@@ -96,7 +97,9 @@ class TargetTransform:
         in_logs = (varies | (train.values == 0).all(1)) & log
         transform = cls.unscaled(train, logarithms.floor(train).where(in_logs, 0.0))
         transform = replace(transform, intermittent=intermittent, adjusts=True)
-        irregularities = transform.irregularities(train, closures)
+        irregularities = transform.irregularities(train)
+        assert irregularities is not None
+        transform.spiked[irregularities.outliers.spiked] = True
         levels = transform.apply(Query(train, 0), irregularities).query.history
         centre, scale = masked.moments(levels.values, levels.observed)
         # In logarithms series are comparable, so a new one can have the others' scale.
@@ -115,17 +118,25 @@ class TargetTransform:
         """Logarithms where `floor` is above 0, and nothing else."""
         zeros = torch.zeros_like(floor)
         return cls(
-            floor, zeros, zeros + 1, zeros > 0, train.ends.clone(), train.never_negative(), adjusts=False
+            floor,
+            zeros,
+            zeros + 1,
+            zeros > 0,
+            zeros > 0,
+            train.ends.clone(),
+            train.never_negative(),
+            adjusts=False,
         )
 
     @property
     def log(self) -> Tensor:
         return self.floor > 0
 
-    def irregularities(self, history: Panel, closures: Closures | None = None) -> Irregularities | None:
+    def irregularities(self, history: Panel, as_observed: bool = True) -> Irregularities | None:
+        """In a history that may have been edited, only series that had a spike in training can have one."""
         if not self.adjusts:
             return None
-        closures = closures or Closures.find(history)
+        closures = Closures.find(history)
         floor = logarithms.below_the_present_level(self.floor, history).nan_to_num(posinf=1e-300)
         stray = (history.values == 0) & history.observed & self.log[:, None] & ~closures.closed
         recent = slice(-RECENT_PERIODS * lasting_steps(history.clock), None)
@@ -136,7 +147,7 @@ class TargetTransform:
         levels = replace(
             history, values=_levels(history.values, floor).where(observed, 0.0), observed=observed
         )
-        outliers = Outliers.find(levels, ~self.intermittent)
+        outliers = Outliers.find(levels, ~self.intermittent if as_observed else self.spiked)
         base = torch.zeros_like(floor)
         if outliers.sizes.any():
             shifts = outliers.levels(torch.arange(-history.length, 0))

@@ -122,7 +122,7 @@ def test_a_price_cut_with_held_and_with_planned_prices(shops):
     summary = held.summary.set_index("metric")["value"]
     assert (summary["unresponsive"], summary["wrong_sign"]) == (0, 1)
     assert summary["effect_total"] == pytest.approx(held.table["effect"].sum())
-    assert any("last values of 'price' are held" in note for note in held.notes)
+    assert any("'price' stays at its last value" in note for note in held.notes)
 
     plan = pd.DataFrame({"date": DATES[STEPS:], "price": [3, 3, 3, 2.1]})
     planned = cfbench.whatif(shops, cut, plan)

@@ -67,7 +67,7 @@ def test_exact_rows_agree_with_simulating_the_truth_and_the_fit(grouping):
     runs = LinearOracle.simulate(copies, 500, 200, torch.Generator().manual_seed(1))[1].view(500, 6, 500)
     windows = runs.transpose(0, 1).unfold(2, 4, 1).flip(-1).flatten(1, 2)
     random = np.random.default_rng(0)
-    centre, unit = replica.scaling.centre[:, None], replica.scaling.deviation[:, None]
+    centre, unit = replica.transform.centre[:, None], replica.transform.scale[:, None]
 
     def risk(newest):
         window = torch.cat([newest[..., None], windows[..., 1:]], -1)

@@ -44,9 +44,9 @@ def test_effects_of_known_slopes(shift):
     by_replica = np.array([1, 2]) * shift * sum(SLOPES.values()) * HORIZON
     expected = {
         "effect": by_replica.mean() / 4 / HORIZON,
-        "effect_total": by_replica.mean() / 4,
+        "effect_total": by_replica.mean(),
         "effect_relative": by_replica.mean() / plain.mean(),
-        "effect_spread": (by_replica / plain).std(),
+        "effect_spread": by_replica.std(ddof=1) / plain.mean(),
         "unresponsive": 0.25,
         "wrong_sign": 0.25,
         "out_of_range": 1.0,

@@ -17,6 +17,7 @@ def finding(changes, rows=(), plain=0.1):
     headline += [(name, "disagreement_scaled", plain * c[0], plain / 2) for name, c in changes.items()]
     results = SimpleNamespace(
         table=pd.DataFrame([*headline, *rows], columns=["condition", "metric", "value", "low"]),
+        by_step=pd.DataFrame(columns=["condition", "metric", "step", "value"]),
         changes=pd.DataFrame(
             [(name, "disagreement_scaled", *c) for name, c in changes.items()],
             columns=["condition", "metric", "ratio", "low", "high", "kind_low", "kind_high"],

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 
 from cfbench.auditing import support
-from cfbench.auditing.spread import describe_interval, replica_interval
+from cfbench.auditing.effect_intervals import confidence_interval, describe_interval, replica_interval
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
 from tests.support import noise, panel_of
@@ -23,11 +24,18 @@ def test_the_interval_holds_one_more_replica_95_times_in_100(replicas, power):
     assert ((low <= draws[0]) & (draws[0] <= high)).double().mean() == pytest.approx(0.95, abs=0.006)
 
 
-def test_one_replica_gives_no_interval_and_two_a_warning():
+def test_one_replica_gives_no_range_and_a_range_is_not_called_a_confidence_interval():
     assert all(end.isnan().all() for end in replica_interval(noise(1, 4)))
-    assert "no interval" in describe_interval(1, "nothing")
-    assert "7 times as wide" in describe_interval(2, "training seed")
-    assert "as wide" not in describe_interval(10, "training seed")
+    assert "no interval" in describe_interval(1, "nothing", is_confidence=False)
+    assert "no confidence intervals" in describe_interval(2, "training seed", is_confidence=False)
+
+
+def test_the_jackknife_of_a_mean_is_students_interval():
+    values = noise(20, 3)
+    refits = (values.sum(0) - values) / 19
+    expected = stats.t.interval(0.95, 19, values.mean(0), stats.sem(values))
+    np.testing.assert_allclose(torch.stack(confidence_interval(refits, values.mean(0))), expected)
+    assert confidence_interval(refits, torch.full((3,), 9.0))[1].tolist() == [9, 9, 9]
 
 
 def test_the_range_is_each_series_own():

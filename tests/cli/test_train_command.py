@@ -21,7 +21,7 @@ def test_a_run_folder_holds_what_the_contract_names(tmp_path, capsys, monkeypatc
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["replicas.pt"]
     assert 'id="figure-loss"' in (tmp_path / "report.html").read_text()
     manifest = json.loads((tmp_path / "run.json").read_text())
-    assert manifest["format_version"] == 2 and len(manifest["data"]) == 64
+    assert manifest["format_version"] == 3 and len(manifest["data"]) == 64
     assert {"cfbench", "torch"} <= manifest["versions"].keys()
 
     printed = capsys.readouterr().out

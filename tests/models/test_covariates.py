@@ -9,9 +9,10 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
-from cfbench.models import logarithms, summaries
+from cfbench.models.interface import Plan
+from cfbench.models.transformed import Prediction
 from cfbench.preprocessing.covariates import Coding
-from cfbench.models.interface import Forecast, Plan
+from cfbench.preprocessing.target import TargetTransform
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 
@@ -139,11 +140,15 @@ def test_a_positive_covariate_is_logged_only_where_that_fits_better(in_logs):
     assert np.corrcoef(coded.flatten(), train.values.flatten())[0, 1] > 0.9999
 
 
-def test_logs_are_tried_for_multiplicative_data_and_their_mean_is_the_log_normal_one():
+def test_logs_are_taken_of_multiplicative_data_and_their_mean_is_the_log_normal_one():
+    def in_logs(panel):
+        return bool(TargetTransform.fit(panel)[0].log.any())
+
     train = Demand(series=5, length=100).load(0).train
-    assert logarithms.worth_trying(train) and logarithms.worth_trying(panel_of(noise(5, 200).exp()))
-    assert not logarithms.worth_trying(panel_of(20 + noise(5, 200)))
-    assert not logarithms.worth_trying(replace(train, values=train.values * (noise(5, 86) > -1)))
-    samples = 1 + 0.5 * noise(1, 1, 20_000)
-    forecast = logarithms.undone(Forecast(samples.mean(-1), summaries.sample_quantiles(samples)), samples)
-    assert forecast.mean.item() == pytest.approx(np.exp(1.125), rel=0.01)
+    price = train.covariates["price"].values
+    assert in_logs(train) and in_logs(panel_of(noise(5, 200).exp()))
+    assert not in_logs(panel_of(20 + noise(5, 200)))
+    assert not in_logs(replace(train, values=100 - 15 * price + 3 * noise(5, 86)))
+    assert not in_logs(replace(train, values=train.values * (noise(5, 86) > -1)))
+    mean, _, smearing = Prediction.sampled(1 + 0.5 * noise(1, 1, 20_000), torch.ones(1))
+    assert (mean.exp() * smearing).item() == pytest.approx(np.exp(1.125), rel=0.01)

@@ -28,6 +28,11 @@ from tests.support import noise, panel_of
 
 CPU = torch.device("cpu")
 NETWORKS = [cfbench.DeepAR, cfbench.WaveNet, cfbench.Transformer]
+NO_LIMITS = torch.tensor([-torch.inf, torch.inf]).view(2, 1, 1).unbind()
+
+
+def regular(panel):
+    return torch.zeros(panel.series, dtype=torch.bool)
 
 
 def seasonal_panel(series=4, length=150):
@@ -46,13 +51,15 @@ def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target)
     panel, horizon = seasonal_panel(), 40
     model = fitted(network(target=target), panel).model
     rows, origins = torch.arange(4), torch.full((4,), panel.length)
-    windows = Resident(Query(panel, horizon), model.design, horizon, CPU).windows(rows, origins)
+    windows = Resident(Query(panel, horizon), model.design, horizon, regular(panel), CPU).windows(
+        rows, origins
+    )
     uniforms = Uniforms.keyed(0, 0, panel.ids, 3).draw(horizon, 2).permute(2, 3, 0, 1)
     with torch.inference_mode():
-        path = sample_levels(model, windows, uniforms)[0][..., 2].T
+        path = sample_levels(model, windows, uniforms, NO_LIMITS)[0][..., 2].T
         values = windows.centre[:, None] + windows.deviation[:, None] * path
         longer = panel_of(torch.cat([panel.values, values], 1), panel.clock)
-        whole = Resident(Query(longer, 0), model.design, horizon, CPU).windows(rows, origins)
+        whole = Resident(Query(longer, 0), model.design, horizon, regular(longer), CPU).windows(rows, origins)
         outputs = model.network(model.inputs(model.inputs.features(whole)))
         again = model.head.draw(outputs[:, -horizon:], uniforms[..., 2].permute(1, 2, 0))[0]
     expected = whole.change if target == "change" else whole.level
@@ -79,7 +86,7 @@ def test_the_loss_over_bins_has_torchs_value_and_gradient():
     outputs = (50 * noise(4, 5, 24)).float().requires_grad_()
     bins = torch.bucketize(target, head.edges[1:-1])
     theirs = cross_entropy((outputs + head.prior).mT, bins, reduction="none") + head.edges.diff().log()[bins]
-    ours = head.loss(outputs, target)
+    ours = head.loss(outputs, target, torch.tensor(False))
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-5)
     slopes = [torch.autograd.grad((loss * weights).sum(), outputs) for loss in (ours, theirs)]
     torch.testing.assert_close(*slopes, atol=1e-4, rtol=0)
@@ -110,7 +117,7 @@ def test_a_block_is_torchs_attention_within_its_reach():
 @pytest.mark.parametrize("head", [StudentT(), Bins(32), Bins(37)], ids=["student", "bins", "prime"])
 def test_a_head_draws_from_the_density_that_it_is_trained_on(head):
     outputs, grid = noise(head.outputs).float(), torch.linspace(-30, 30, 60_001)
-    mass = (-head.loss(outputs.expand(len(grid), -1), grid)).exp().double() * 0.001
+    mass = (-head.loss(outputs.expand(len(grid), -1), grid, torch.tensor(False))).exp().double() * 0.001
     uniforms = Uniforms.keyed(0, 0, ["a", "b"], 20_000).draw()
     draws, mean = head.draw(outputs.expand(20_000, -1), uniforms)
     assert float(mass.sum()) == pytest.approx(1, abs=2e-3)
@@ -138,8 +145,11 @@ def test_paths_in_logs_cannot_run_away():
     replica = fitted(cfbench.DeepAR(target="change"), panel)
     replica.model.network.output.bias.data[0] = 50
     forecast = replica.forecast(Query(panel, 20), Uniforms.keyed(0, 0, panel.ids, 20))
-    assert replica.model.design.log and (forecast.quantiles.amax((1, 2)) <= 5.01 * panel.values.amax(1)).all()
+    assert (
+        replica.transform.log.all() and (forecast.quantiles.amax((1, 2)) <= 5.01 * panel.values.amax(1)).all()
+    )
     assert (forecast.mean.amax(1) <= 10 * panel.values.amax(1)).all()
+    assert any("a limit that binds here: 4 series" in note for note in replica.notes)
 
 
 def test_forecasts_do_not_depend_on_units():
@@ -151,9 +161,12 @@ def test_forecasts_do_not_depend_on_units():
 
 def test_a_series_forecast_does_not_depend_on_its_neighbours():
     panel = seasonal_panel()
-    replica, some = fitted(cfbench.DeepAR(), panel), panel.select(slice(2, 4))
+    replica, some = (
+        fitted(cfbench.DeepAR(), panel),
+        replace(panel, values=panel.values * torch.tensor([[-3], [50], [1], [1]])),
+    )
     whole, part = (replica.forecast(Query(p, 5), Uniforms.keyed(0, 0, p.ids, 20)) for p in (panel, some))
-    torch.testing.assert_close(part.quantiles, whole.quantiles[2:], atol=1e-4, rtol=0)
+    torch.testing.assert_close(part.quantiles[2:], whole.quantiles[2:], atol=1e-4, rtol=0)
 
 
 def test_training_leaves_the_global_generator_alone():
@@ -192,7 +205,7 @@ def test_the_week_slips_in_some_training_windows_of_long_data(weeks, share):
     clock = Clock.of_dates(pd.Timestamp("2024-01-01"), "h")
     panel = panel_of(hours - 100, clock, covariates={"hour": Covariate("known", hours)})
     design = Design.choose(panel, 24, None, "level")
-    resident = Resident(Query(panel, 0), design, design.span, CPU)
+    resident = Resident(Query(panel, 0), design, design.span, regular(panel), CPU)
     batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
     windows = batches.draw(1000, stream("slips"))[0]
     values = windows.level * windows.deviation[:, None]
@@ -211,7 +224,7 @@ def test_without_covariates_half_the_holidays_are_lulls():
     daily = (torch.arange(27 * 168) % 24 >= 12).double()[None]
     panel = panel_of(daily - 5, Clock.of_dates(pd.Timestamp("2024-01-01"), "h"))
     design = Design.choose(panel, 24, None, "level")
-    resident = Resident(Query(panel, 0), design, design.span, CPU)
+    resident = Resident(Query(panel, 0), design, design.span, regular(panel), CPU)
     batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
     windows = batches.draw(2000, stream("lulls"))[0]
     values = windows.centre[:, None] + windows.level * windows.deviation[:, None] + 5

@@ -11,10 +11,10 @@ from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
 from cfbench.errors import InputError
 from cfbench.models.interface import HIGH, LOW, Plan
+from cfbench.models.ssm.differences import wanders
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.models.ssm.nowcast import Density, density_of, metropolis_hastings
 from cfbench.models.ssm.table import Table
-from cfbench.models.ssm.transforms import wanders
 from cfbench.randomness import Uniforms, stream
 from tests.support import noise, panel_of
 

@@ -11,7 +11,8 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.errors import InputError
 from cfbench.models.interface import Plan
-from cfbench.models.var.groups import members_of
+from cfbench.models.links import Links
+from cfbench.models.var.groups import Grouping
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 
@@ -62,7 +63,7 @@ def test_the_penalty_is_ridge_on_regressors_of_unit_size():
 @pytest.mark.parametrize(
     ("values", "clock", "expected"),
     [
-        (chain(), Clock(), "on levels, for groups of 3"),
+        (chain(), Clock(), "on levels, with 2 link(s)"),
         (chain(), Clock(shared=False), "for each series alone"),
         (noise(24, 300).cumsum(1), Clock(), "on differences over 1 step(s), for each series alone"),
     ],
@@ -71,9 +72,11 @@ def test_validation_finds_the_form_of_the_process(values, clock, expected):
     assert expected in VAR().fit(panel_of(values, clock), Plan(2))[0].notes[0]
 
 
-def test_only_series_that_end_together_share_a_group():
+def test_only_series_that_end_together_drive_each_other():
     panel = panel_of(noise(6, 10), ends=torch.tensor([10, 7, 10, 10, 7, 10]))
-    assert members_of(panel, 3).tolist() == [[1, 4, -1], [0, 2, 3], [5, -1, -1]]
+    members, drives, _ = Grouping.dense(panel, Links.find(panel, 1), 6)
+    ends = panel.ends[members[0]]
+    assert drives[0].equal((ends[:, None] == ends) & ~torch.eye(6, dtype=torch.bool))
 
 
 def test_a_padded_group_forecasts_as_it_would_alone():

@@ -39,7 +39,7 @@ def test_a_table_cut_at_the_end_of_a_row_is_noticed(folder):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "message"), [({"format_version": 3}, "newer cfbench"), ([], "no format version")]
+    ("manifest", "message"), [({"format_version": 4}, "newer cfbench"), ([], "no format version")]
 )
 def test_an_unknown_format_is_neither_read_nor_resumed(tmp_path, manifest, message):
     (tmp_path / "run.json").write_text(json.dumps(manifest))

@@ -15,6 +15,7 @@ from cfbench.models.neural.network import Parts, StepNetwork
 from cfbench.models.neural.windows import Windows
 from cfbench.preprocessing.target import Encoded
 
+LEAST_FEEDBACK = 30.0  # in a window's units: how large a sample the network is always shown in full
 LOG_MARGIN = 5  # a factor beyond the history's range; one stray logarithm would rule the mean
 
 
@@ -57,6 +58,9 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor, limits: tupl
     lags = torch.tensor(design.lags, device=uniforms.device)
     levels, means = uniforms.new_empty(horizon, series, samples), uniforms.new_empty(horizon, series)
     fed_back = uniforms.new_empty(horizon, TARGET_CHANNELS, series, samples)
+    # A path that fed on its own outliers would run away. The history, and so an edit, is never clipped.
+    reach = torch.stack([windows.level, windows.change])[..., : design.history].abs().amax(2, keepdim=True)
+    reach = reach.clamp(min=LEAST_FEEDBACK)
     for ahead in range(horizon):
         sampled = bisect_right(design.lags, ahead)  # how many lags now fall on the paths
         lagged = fed_back.index_select(0, ahead - lags[:sampled]).view(-1, series * samples)
@@ -64,6 +68,7 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor, limits: tupl
         season_ago = levels[ahead - design.season] if ahead >= design.season else last_season[ahead]
         levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
         torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
+        fed_back[ahead].clamp_(-reach, reach)
     return Paths(levels, means, limited)
 
 
