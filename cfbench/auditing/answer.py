@@ -49,7 +49,7 @@ class Answer:
 
 
 class Comparison(NamedTuple):
-    """Plain and intervened forecasts [2, fits, ..., cells]. Intervals do not add up, so cells are summed first."""
+    """Plain and intervened forecasts [2, fits, ..., cells]. Cells are summed before an interval is taken."""
 
     replicas: Tensor
     refits: Tensor | None

@@ -29,7 +29,7 @@ def confidence_interval(refits: Tensor, estimate: Tensor) -> tuple[Tensor, Tenso
 
 
 def replica_interval(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Where one more replica would fall 95% of the time, from values [replicas, ...]; NaN from a single one."""
+    """Where one more replica would fall 95% of the time, from values [replicas, ...]; NaN from one."""
     replicas, mean = len(values), values.mean(0)
     if replicas == 1:
         return torch.full_like(mean, torch.nan), torch.full_like(mean, torch.nan)
@@ -47,10 +47,11 @@ def replica_interval(values: Tensor) -> tuple[Tensor, Tensor]:
 
 def describe_interval(replicas: int, differ_by: str, is_confidence: bool) -> str:
     if is_confidence:
-        return "Brackets are 95% confidence intervals for the effect on the mean, from refits that leave out dates."
+        return "Brackets are 95% confidence intervals for the effect on the mean forecast."
     if replicas == 1:
         return "There is no interval: this model has only its replicas' range, and the run has one replica."
     return (
-        f"Brackets are no confidence intervals: they show where one more replica's effect would fall, judged from "
-        f"these {replicas}, which differ by {differ_by}. For a confidence interval, use var, anchored or ssm."
+        f"Brackets are no confidence intervals: they show where one more replica's effect would fall, "
+        f"judged from these {replicas}, which differ by {differ_by}. "
+        "For a confidence interval, use var, anchored or ssm."
     )

@@ -1,4 +1,4 @@
-"""Where known covariates are expected to go without a plan: a pattern goes on, an event ends, the rest stay."""
+"""Known covariates without a plan: a pattern goes on, an event ends, the rest stay."""
 
 from __future__ import annotations
 

@@ -84,7 +84,7 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
 
 
 def _current(panel: Panel, horizon: int) -> np.ndarray:
-    """[series]: not discontinued. The forecast of one that ended a horizon ago would be for dates long past."""
+    """[series]: not discontinued. One that ended a horizon ago would be forecast for past dates alone."""
     ends = np.sort(panel.ends.numpy())
     present = ends[-2] if panel.series > 2 else ends[-1]  # one series that runs on does not end the others
     return (panel.ends.numpy() > present - horizon) | (not panel.clock.shared)

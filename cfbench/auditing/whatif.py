@@ -100,16 +100,19 @@ class Question:
     def forecasts(self) -> Forecasts:
         history, asking = self.query.history, self.asking
         uniforms = Uniforms.keyed(asking.seed, 0, history.ids, asking.samples, "whatif")
-        with pool.workers(), progress.task("Forecasting", None):
+        with pool.workers(), progress.task("Forecasting", 3) as advance:
             everyone = observing([*self.replicas, *self.replicas[0].jackknife(self.train)], history)
+            advance(1)
             replicas, refits = everyone[: len(self.replicas)], everyone[len(self.replicas) :]
             # Each replica has numbers of its own, so that sampling error shows in their spread.
             found = [
                 self._under(asking.doses, replica, replace(uniforms, seed=uniforms.seed + index))
                 for index, replica in enumerate(replicas)
             ]
+            advance(1)
             few = replace(uniforms, samples=min(asking.samples, REFIT_SAMPLES))
             pairs = pool.run(lambda refit: centres(self._under((PLAIN, AS_WRITTEN), refit, few)), refits)
+            advance(1)
         by_dose = dict(zip(asking.doses, zip(*found, strict=True), strict=True))
         notes = [note for replica in replicas for note in replica.notes]
         return Forecasts(by_dose, torch.stack(pairs, 1) if pairs else None, notes)

@@ -1,4 +1,4 @@
-"""The checks. Each takes a trial, and raises an AssertionError that says what went wrong, or NotApplicable."""
+"""The checks. Each takes a trial, and raises NotApplicable or an AssertionError that names the fault."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ def deletions(train: Panel) -> list[Deletion]:
 
 
 def least_squares(inputs: Tensor, target: Tensor, weights: Tensor, fitted: Tensor) -> Tensor:
-    """Coefficients [series, columns] from inputs [series, columns, time]; `target` and `weights` lack columns.
+    """Coefficients [series, columns] from inputs [series, columns, time] and a target [series, time].
 
     Pooling and penalties would bias an interval, so a series falls back on its `fitted` coefficients only
     where it has hardly more rows than columns.

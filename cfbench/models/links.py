@@ -64,7 +64,7 @@ class Links(NamedTuple):
         return cls(place // most_lag, order // scores.shape[1], place % most_lag + 1)
 
     def components(self, series: int, most: int) -> Tensor:
-        """A label [series] for each set of at most `most` linked series; stronger links join first (Kruskal)."""
+        """Labels [series] of sets of at most `most` linked series. Stronger links join first (Kruskal)."""
         labels = torch.arange(series)
         if len(self.cause):
             from scipy.cluster.hierarchy import DisjointSet

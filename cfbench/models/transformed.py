@@ -21,7 +21,10 @@ from cfbench.preprocessing.target import Encoded, Irregularities, TargetTransfor
 from cfbench.randomness import Uniforms
 
 MOST_GROWTH = 1000  # times a series' largest value; further out, a trend in logarithms overflows
+GROWTH_LIMIT = f"Forecasts stop at {MOST_GROWTH:,} times the largest value"
 MOST_VARIANCE = 1.5  # times the history's in logarithms, that a mean allows for
+ORDINARY_SMEARING = 2.0  # is never limited
+SKEW_LIMIT = "Mean forecasts are kept from resting on values far above any in the history"
 TAIL_DEVIATIONS = 3.0
 DEVIATIONS_IN_80 = 2.563  # of a Gaussian, between its first and last deciles
 
@@ -41,7 +44,7 @@ class Prediction(NamedTuple):
 
     @classmethod
     def sampled(cls, paths: Tensor, log_scale: Tensor, mean: Tensor | None = None) -> Prediction:
-        """From [series, horizon, samples]. A heavy-tailed logarithm has no finite mean, so its tails are cut."""
+        """From [series, horizon, samples]. Tails are cut, as exp() of a heavy tail has no finite mean."""
         mean, quantiles = paths.mean(-1) if mean is None else mean, summaries.sample_quantiles(paths)
         if not log_scale.any():
             return cls(mean.double(), quantiles, torch.ones_like(quantiles[..., 0]))
@@ -78,22 +81,18 @@ class TransformedReplica(Replica):
             query, self._found or transform.irregularities(query.history, as_observed=False)
         )
         mean, quantiles, smearing = self.predict(encoded, uniforms)
-        if encoded.log.any():
-            smearing = smearing.fmin(_most_smearing(encoded)[:, None])
         if transform.profile is not None:
             quantiles = mean[..., None].lerp(quantiles, transform.profile.widening[:, None, None])
-        mean, quantiles = encoded.invert(mean[..., None])[..., 0] * smearing, encoded.invert(quantiles)
+        mean, quantiles = encoded.invert(mean[..., None])[..., 0], encoded.invert(quantiles)
         if encoded.log.any():
-            most = (MOST_GROWTH * query.timeline().nan_to_num(0.0).amax(1)).where(encoded.log, torch.inf)[
-                :, None
-            ]
-            limited = (~(mean <= most) & (encoded.open_share > 0)).any(1)
-            self.report_limit(
-                f"Forecasts stop at {MOST_GROWTH:,} times the largest value", query.history, limited
+            mean = mean * self._limited(smearing, _most_smearing(encoded), SKEW_LIMIT, encoded)
+            most = (MOST_GROWTH * query.timeline().nan_to_num(0.0).amax(1)).where(encoded.log, torch.inf)
+            mean, quantiles = (
+                self._limited(mean, most, GROWTH_LIMIT, encoded),
+                quantiles.fmin(most[:, None, None]),
             )
-            mean, quantiles = mean.fmin(most), quantiles.fmin(most[..., None])
         if (rows := transform.intermittent & ~encoded.log).any():
-            quantiles[rows] += _censoring_shift(mean[rows], _deviation(quantiles[rows]))[..., None]
+            quantiles[rows] += censoring_shift(mean[rows], _deviation(quantiles[rows]))[..., None]
         floor = torch.where(transform.intermittent | transform.non_negative, 0.0, -torch.inf)[:, None]
         mean, quantiles = mean.maximum(floor) * encoded.open_share, quantiles.maximum(floor[..., None])
         quantiles = quantiles.where(encoded.open_share[..., None] > 1 - torch.tensor(LEVELS), 0.0)
@@ -103,6 +102,12 @@ class TransformedReplica(Replica):
                 quantiles.where(forced.isnan()[..., None], forced[..., None]),
             )
         return Forecast(mean, quantiles)
+
+    def _limited(self, values: Tensor, most: Tensor, limit: str, encoded: Encoded) -> Tensor:
+        """Values [series, horizon] of at most `most` [series]."""
+        binds = ~(values <= most[:, None]) & (encoded.open_share > 0)
+        self.report_limit(limit, encoded.query.history, binds.any(1))
+        return values.fmin(most[:, None])
 
     def report_limit(self, limit: str, history: Panel, binds: Tensor) -> None:
         """Note the first forecast in which a limit binds, for the series `binds` [series]."""
@@ -136,17 +141,15 @@ def _most_smearing(encoded: Encoded) -> Tensor:
     """
     history = encoded.query.history
     logs, observed = history.values * encoded.log_scale[:, None], history.observed
-    return (
-        masked.mean((logs - masked.mean(logs, observed)[:, None]).exp(), observed).clamp(min=1)
-        ** MOST_VARIANCE
-    )
+    smearing = masked.mean((logs - masked.mean(logs, observed)[:, None]).exp(), observed)
+    return (smearing**MOST_VARIANCE).clamp(min=ORDINARY_SMEARING)
 
 
 def _deviation(quantiles: Tensor) -> Tensor:
     return (quantiles[..., HIGH] - quantiles[..., LOW]) / DEVIATIONS_IN_80
 
 
-def _censoring_shift(mean: Tensor, deviation: Tensor) -> Tensor:
+def censoring_shift(mean: Tensor, deviation: Tensor) -> Tensor:
     """What moves a Gaussian so that it keeps its mean when cut off at 0 (Tobin 1958), by Newton's method.
 
     E max(0, Y) = deviation × (a Φ(a) + φ(a)), where a is Y's mean in deviations.

@@ -76,7 +76,9 @@ def _closed_points(zero: Tensor, positive: Tensor, point: Tensor, cycle: int) ->
     )
     since = zero & (steps > last_open.gather(1, point))
     zeros = torch.zeros(len(zero), cycle).scatter_add_(1, point, since.float())
-    by_chance = ((zero & ~since).sum(1) + 1) / ((zero & ~since | positive).sum(1) + 2)
+    # Each point's last sale is there by definition, so only the steps before it show the chance of a zero.
+    earlier = (zero & ~since | positive).sum(1) - (last_open >= 0).sum(1)
+    by_chance = ((zero & ~since).sum(1) + 1) / (earlier + 2)
     surprising = -zeros * by_chance.log()[:, None] > SURPRISE + math.log(cycle)
     return surprising & ((last_open < 0) | (zeros >= CLOSED_CYCLES))
 

@@ -51,7 +51,7 @@ def fit_effects(
     """Steps are weighted by [1, time]. With `normals` [series, features], the fit serves an interval.
 
     Shrinkage trades error for bias, which no resampling shows. So such a fit leaves each series its own
-    estimate. One whose data says little is drawn instead: the usual effect + normals × how much series differ.
+    estimate. One whose data says little is drawn instead: the usual effect + normals × the series' spread.
     """
     features, counted = rows.now.shape[2], rows.observed.double() * (1 if weights is None else weights)
     columns = torch.cat([rows.now.mT, rows.lingering.mT, rows.values[:, None]], 1)

@@ -12,8 +12,8 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.preprocessing.effects import LATER_LAGS, Rows, fit_effects, later_effect_scores
 from cfbench.preprocessing.covariates import Coding
+from cfbench.preprocessing.effects import LATER_LAGS, Rows, fit_effects, later_effect_scores
 from cfbench.preprocessing.seasons import usable_season
 from cfbench.preprocessing.target import TargetTransform
 
@@ -81,7 +81,7 @@ class Levers(NamedTuple):
         weights: Tensor | None = None,
         normals: Tensor | None = None,
     ) -> Tensor:
-        """[series, known features] on their own step, in the standardised target. See `effects.fit_effects`."""
+        """[series, known features] on their own step, in the standardised target. See `fit_effects`."""
         if not len(self.lingers):
             return train.values.new_empty(train.series, 0)
         season, latest = usable_season(train), None if weights is None else weights[:, -LATEST_STEPS:]

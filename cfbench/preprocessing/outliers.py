@@ -36,7 +36,7 @@ class Outliers(NamedTuple):
 
     @classmethod
     def find(cls, panel: Panel, smooth: Tensor) -> Outliers:
-        """Only the `smooth` series [series] can have spikes: in the others, rare large values are the rule."""
+        """Only the `smooth` [series] can have spikes: in the others, rare large values are the rule."""
         panel = panel.last(min(panel.length, LATEST_STEPS))
         cycle, coding = longest_cycle(panel), Coding.learn(panel, ("known", "past"), one_slope=False)
         residuals = decompose(panel, cycle, coding).residuals

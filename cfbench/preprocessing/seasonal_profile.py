@@ -63,7 +63,7 @@ class SeasonalProfile(NamedTuple):
 
 
 def _is_fixed(panel: Panel, coding: Coding) -> bool:
-    """Whether the residuals' innovations are uncorrelated over a season, but for what the fit itself causes."""
+    """Whether the residuals' innovations are uncorrelated over a season, but for what the fit causes."""
     season = panel.clock.season
     residuals = decompose(panel, season, coding).residuals * panel.observed
     memory = (residuals[:, 1:] * residuals[:, :-1]).sum(1) / residuals.square().sum(1)

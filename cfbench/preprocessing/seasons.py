@@ -28,7 +28,7 @@ def longest_cycle(panel: Panel) -> int:
 
 
 def lasting_steps(clock: Clock) -> int:
-    """How long a change must have held to count as lasting: three days, a week of days, or four longer steps."""
+    """When a change counts as lasting: after three days of hours, a week of days, or four longer steps."""
     if clock.freq is None:
         return 7
     stride = stride_of(clock.freq)

@@ -66,7 +66,7 @@ class Encoded(NamedTuple):
 
 @dataclass(frozen=True)
 class TargetTransform:
-    """Tensors are [series]. Where training showed no centre or no scale it is NaN, and the history's serves."""
+    """Tensors are [series]. A centre or scale that training did not show is NaN: the history's serves."""
 
     floor: Tensor  # above 0 for a series in logarithms: smaller values count as it
     centre: Tensor

@@ -47,7 +47,8 @@ def headline(answer: Answer) -> list[str]:
         )
         sentences.append(
             f"Over {counted(len(answer.by_step), 'step')} and {answer.summed:,} series, {answer.target} "
-            f"changes by {number(summary['value']['effect_total'])}, or {percent(relative, True)}{interval}{peak}."
+            f"changes by {number(summary['value']['effect_total'])}, "
+            f"or {percent(relative, True)}{interval}{peak}."
         )
     else:
         moved = answer.table.loc[answer.table["effect"] != 0, "unique_id"].nunique()

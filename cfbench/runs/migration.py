@@ -46,7 +46,7 @@ def replica_states(
 
 
 def resumable(checkpoint: State) -> State | None:
-    """Earlier checkpoints have no version. They were trained on other inputs, so that training starts again."""
+    """Earlier checkpoints have no version. They were trained on other inputs, so training starts again."""
     return checkpoint if "format_version" in checkpoint else None
 
 

@@ -54,7 +54,7 @@ def test_effects_of_known_slopes(shift):
     }
     assert {name: audit.value(name, "it") for name in expected} == pytest.approx(expected)
     assert any("nothing unrecorded drives both price and y" in note for note in audit.notes)
-    assert "25.0% do not respond, and 25.0% go against" in effect_findings(audit.table)[0]
+    assert "25.0% do not respond, and 25.0% go against" in effect_findings(audit.table, audit.by_step)[0]
 
 
 def test_the_effect_is_kept_step_by_step_and_a_null_change_has_no_shares():

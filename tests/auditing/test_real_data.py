@@ -17,6 +17,9 @@ def test_seasonal_naive_has_gluonts_published_scores_on_m4():
     assert audit.value("mase") == pytest.approx(1.1932, abs=1e-4)
 
 
-@pytest.mark.parametrize(("model", "most"), [("VAR", 0.9), ("Anchored", 0.75), ("WaveNet", 1.15)])
-def test_mase_on_m4(model, most):
-    assert accuracy(getattr(cfbench, model)()).value("mase") <= most
+@pytest.mark.parametrize(
+    ("model", "most"), [("VAR", 0.77), ("Anchored", 0.75), ("SSM", 0.79), ("WaveNet", 0.74)]
+)
+def test_mase_and_coverage_on_m4(model, most):
+    audit = accuracy(getattr(cfbench, model)())
+    assert audit.value("mase") <= most and 0.72 <= audit.value("coverage80") <= 0.88

@@ -99,6 +99,30 @@ def test_series_that_end_on_other_dates_are_edited_by_date():
     assert (line == 0).nonzero().tolist() == [[0, 8], [0, 9], [1, 10], [1, 11]]
 
 
+@pytest.mark.parametrize(
+    ("freq", "start", "end", "first", "last"),
+    [
+        ("h", "2024-01-03", "2024-01-03", "2024-01-03 00:00", "2024-01-03 23:00"),
+        ("h", "30.01.2024", "31.01.2024", "2024-01-30 00:00", "2024-01-31 23:00"),
+        ("h", "2024-01-03 00:00", "2024-01-03 00:00", "2024-01-03 00:00", "2024-01-03 00:00"),
+        ("h", "2024-01-03 22:00", "2024-01-04", "2024-01-03 22:00", "2024-01-04 23:00"),
+        ("15min", "2024-01-03", "2024-01-03", "2024-01-03 00:00", "2024-01-03 23:45"),
+        ("D", "2024-02", "2024-02", "2024-02-01", "2024-02-29"),
+        ("D", "Feb 2024", "Mar 2024", "2024-02-01", "2024-03-31"),
+        ("D", "2024-W05", "2024-W05", "2024-01-29", "2024-02-04"),
+        ("B", "2024-06", "2024-06", "2024-06-03", "2024-06-28"),
+        ("W-MON", "2024-02", "2024-02", "2024-02-05", "2024-02-26"),
+        ("MS", "2024Q2", "2024Q2", "2024-04-01", "2024-06-01"),
+        ("MS", "2025", "2025", "2025-01-01", "2025-12-01"),
+    ],
+)
+def test_a_period_covers_all_its_steps(freq, start, end, first, last):
+    dates = pd.date_range("2024-01-01", periods=800, freq=freq)
+    panel = Panel.of(["a"], torch.ones(1, 800).double(), Clock.of_dates("2024-01-01", freq))
+    edited = applied(rows(f",,{start},{end},set,0"), panel).history.values[0].numpy() == 0
+    assert dates[edited].equals(pd.date_range(first, last, freq=freq))
+
+
 def test_a_gap_can_be_set_but_not_added_to():
     panel = Panel.of(["a", "b"], VALUES.where(VALUES % 10 != 9, torch.nan), Clock())
     history = applied(rows("a,,8,9,add,1", "b,,8,8,set,4"), panel).history

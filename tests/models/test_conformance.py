@@ -8,6 +8,7 @@ from torch import nn
 import cfbench
 from cfbench.conformance import CHECKS, Trial
 from cfbench.conformance.outcomes import NotApplicable
+from cfbench.conformance.trial import LENGTH
 from cfbench.errors import ModelError
 from cfbench.models.interface import Forecast, Forecaster, Replica
 from examples.own_network import GRU, MLP
@@ -71,7 +72,7 @@ class ForgetfulDecoder(GRU):
 
 
 class Faulty(Forecaster):
-    """Forecasts the last value plus its seed. `fault(query, forecast)` may spoil that, and `on_fit` the data."""
+    """Forecasts the last value plus its seed. `fault` may spoil that, and `on_fit` the data."""
 
     def __init__(self, fault=lambda query, forecast: forecast, on_fit=None, seeded=lambda plan: plan.seed):
         self.fault, self.on_fit, self.seeded = fault, on_fit, seeded
@@ -108,7 +109,7 @@ def plus(extra):
 
 def beyond_the_view(tensor):
     """The last column of the whole panel, of which a history is a view."""
-    return tensor._base[:, -1:]
+    return tensor.as_strided((len(tensor), 1), tensor.stride(), LENGTH - 1)
 
 
 def overwrite(values):

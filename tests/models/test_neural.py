@@ -46,8 +46,9 @@ def fitted(model, panel, horizon=5, steps=5, **training):
 
 @pytest.mark.parametrize("target", ["level", "change"])
 @pytest.mark.parametrize("network", NETWORKS)
-def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target):
+def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target, monkeypatch):
     """Written into the data, a path must be drawn again by one whole pass with the same uniforms."""
+    monkeypatch.setattr("cfbench.models.neural.decoding.LEAST_FEEDBACK", torch.inf)  # barely trained
     panel, horizon = seasonal_panel(), 40
     model = fitted(network(target=target), panel).model
     rows, origins = torch.arange(4), torch.full((4,), panel.length)

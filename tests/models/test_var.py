@@ -63,7 +63,7 @@ def test_the_penalty_is_ridge_on_regressors_of_unit_size():
 @pytest.mark.parametrize(
     ("values", "clock", "expected"),
     [
-        (chain(), Clock(), "on levels, with 2 link(s)"),
+        (chain(), Clock(), "possible link(s) between series"),
         (chain(), Clock(shared=False), "for each series alone"),
         (noise(24, 300).cumsum(1), Clock(), "on differences over 1 step(s), for each series alone"),
     ],

@@ -9,8 +9,8 @@ with each folder's name as the model, `model.width=4` for the networks, and `mod
 Format 2 changed the SSM, here with `model.graph=false model.log=true model.hedge=0.2`, and the VAR, with
 `model.penalty=1`. interrupted/ holds format 1's DeepAR as it stood when it was stopped in training.
 
-kinds/ holds what make_fixtures.py wrote with each release: every model beside covariates, with its answer to a
-what-if question, and every other kind of folder.
+kinds/ holds what make_fixtures.py wrote with each release: every model beside covariates, with its answer
+to a what-if question, and every other kind of folder.
 """
 
 import json
@@ -94,7 +94,9 @@ def test_a_released_model_is_audited_again_and_saved_in_todays_format(release, m
         cfbench.load(path).forecasts for path in (release / model, tmp_path / "once", tmp_path / "twice")
     )
     pd.testing.assert_frame_equal(once, twice)
-    np.testing.assert_allclose(once["q50"], then["q50"], rtol=1e-4)
+    # Format 1's state-space model lost the season in a gap.
+    tolerance = 6e-3 if (release.name, model) == ("format_1", "ssm") else 1e-4
+    np.testing.assert_allclose(once["q50"], then["q50"], rtol=tolerance)
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -105,7 +107,7 @@ def test_every_kind_of_folder_opens_with_its_tables_as_written(release):
         kinds.add(json.loads(manifest.read_text())["kind"])
         for path in folder.glob("*.csv"):
             written = pd.read_csv(path, float_precision="round_trip").select_dtypes("number")
-            table = getattr(loaded, "table" if path.stem == "whatif" else path.stem)
+            table = getattr(loaded, "table" if path.stem in ("whatif", "results") else path.stem)
             pd.testing.assert_frame_equal(table[written.columns], written, check_exact=True)
     assert kinds == {"audit", "whatif", "discover", "bounds", "study", "report"}
     assert "replicas' range" in repr(cfbench.load(release / "answers/var"))

@@ -66,3 +66,21 @@ def test_the_experiment_runs_and_shows_what_no_signal_sees(tmp_path):
     hidden = cases.loc["confounded", "shift_large"]
     assert hidden["causal_rmse_excess"] > 3 * hidden["disagreement"] and hidden["coverage80"] < 0.4
     assert {path.name for path in (tmp_path / "figures").glob("*.png")} == {"signals.png", "coverage.png"}
+
+
+def test_a_model_named_on_the_command_line_joins_the_study(tmp_path):
+    study = config_of("experiment", "validity")["study"]
+    dropped = [f"~study.simulators.{name}" for name in study["simulators"] if name != "tanh"]
+    dropped += [f"~study.models.{name}" for name in ("deepar", "wavenet", "transformer")]
+    small = ["study.sizes.series=12", "study.sizes.windows=1", "study.sizes.horizon=1", "report=false"]
+    assert main(["train", "experiment=validity", "model=anchored", *dropped, *small, f"out={tmp_path}"]) == 0
+    assert set(pd.read_csv(tmp_path / "cases.csv")["model"]) == {"var", "anchored"}
+
+
+@pytest.mark.parametrize(
+    ("experiment", "line"),
+    [("validity", "dataset=ar"), ("validity", "samples=9"), ("inflation", "model=var")],
+)
+def test_a_study_refuses_a_setting_that_it_would_ignore(experiment, line, tmp_path, capsys):
+    assert main(["train", f"experiment={experiment}", line, f"out={tmp_path / 'out'}"]) == 1
+    assert f"would ignore {line}" in capsys.readouterr().err and not (tmp_path / "out").exists()

@@ -27,7 +27,7 @@ def launch(case: Case) -> Iterator[Measure]:
 
 
 def closures(case: Case) -> Iterator[Measure]:
-    """Among shops that never sell 0: one is dead, one has reopened, one shuts on odd days, two sell little."""
+    """Among busy shops one is dead, one has reopened, one shuts on odd days, two sell little."""
     sales, mean, price = case.shops()
     sales[0, CUTOFF - 21 :] = sales[1, CUTOFF - 24 : CUTOFF - 3] = sales[2, [50, 140, CUTOFF - 4]] = 0
     sales[3:5] = case.poisson(torch.tensor(0.1))[:2]
@@ -65,7 +65,7 @@ def spike(case: Case) -> Iterator[Measure]:
 
 
 def level_shift(case: Case) -> Iterator[Measure]:
-    """Levels move for good, after training or late in it: up by half in some series, down by 40% in others."""
+    """Levels move for good, after training or late in it: up by half, or down by 40%."""
     values, mean = case.weekly()
     steps, shift = torch.arange(LENGTH), torch.zeros_like(mean)
     shift[:4] = torch.tensor([[50], [-40], [50], [-40]]) * (

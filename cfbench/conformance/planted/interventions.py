@@ -79,7 +79,7 @@ def forced_zero(case: Case) -> Iterator[Measure]:
 
 
 def large_edit(case: Case) -> Iterator[Measure]:
-    """In an autoregression of 0.7 the response goes on growing, from an edit of 40 deviations to one of 400."""
+    """In an autoregression of 0.7 the response still grows from an edit of 40 deviations to one of 400."""
     values = case.normal()
     for step in range(1, LENGTH):
         values[:, step] += 0.7 * values[:, step - 1]

@@ -17,9 +17,8 @@ _LENGTHS = {
     r"q[1-4]": pd.DateOffset(months=3),
     r"\dw\d|[- ]w\d": pd.DateOffset(weeks=1),
     r"^\d{4}$": pd.DateOffset(years=1),
-    rf"^\d{{4}}\D+\d\d?\D?$|^\d{{6}}$|^\d\d?\D\d{{4}}$|^\D*{MONTH}\D*\d+$|^\d{{4}}\W*{MONTH}\W*$": pd.DateOffset(
-        months=1
-    ),
+    r"^\d{4}\D+\d\d?\D?$|^\d{6}$|^\d\d?\D\d{4}$": pd.DateOffset(months=1),
+    rf"^\D*{MONTH}\D*\d+$|^\d{{4}}\W*{MONTH}\W*$": pd.DateOffset(months=1),
 }
 
 

@@ -82,7 +82,7 @@ class Anchored(Forecaster):
         return AnchoredReplica(state)
 
     def _pilots(self, train: Panel, horizon: int) -> tuple[View, Panel, list[pilot.Pilot]]:
-        """One for each form, and the transformed panel. Series share a scale if on it they seem to follow one law."""
+        """One for each form, and the transformed panel. Series that follow one law share a scale."""
         transform, train = TargetTransform.fit(train, self.log)
         view = View(transform, Levers.learn(train, transform), usable_season(train))
         effects, taught = view.levers.effects(train, transform), train.observed.any(1).nonzero()[:, 0]

@@ -64,7 +64,7 @@ def linear(series: Series, form: Form) -> Pilot:
 def run(
     series: Series, form: Form, common: bool, robust: Tensor, units: int, season: int, horizon: int
 ) -> Pilot:
-    """The fit of a `robust` [series] discounts outliers. That suits logs; in sparse counts the mean rests on them."""
+    """A `robust` [series] discounts outliers. That suits logs; in sparse counts the mean rests on them."""
     pilot = _hedged(_with_its_inputs(series, form, common, units), season, horizon)
     rows = without(pilot.rows, pilot.network, pilot.unit(pilot.noise))
     errors = rows.residuals(pilot.coefficients)

@@ -150,7 +150,7 @@ class SSM(Forecaster):
         table = Table(pad(differences(values, differenced), (0, 0, padding, 0), value=torch.nan), reach)
         dynamics = self.dynamics
         if problem.transform.intermittent[rows].any():
-            # Rare large values carry such a series' mean. As outliers or bursts of noise they would be ignored.
+            # Rare large values carry such a series' mean, and heavy tails would discount them.
             dynamics = Dynamics(dynamics.order, volatility_order=0, noise="gaussian")
         fits = fit_own_past(table, _inputs(problem, rows, values.shape[1] // series - 1), cycles, dynamics)
         if problem.joint:

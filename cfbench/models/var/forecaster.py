@@ -188,7 +188,7 @@ def _notes(train: Panel, choice: Choice, grouping: Grouping, links: Links, most:
     modelled = f"differences over {form.difference} step(s)" if form.difference else "levels"
     notes = [
         f"VAR: order {form.order} and {len(form.lags) - form.order} seasonal lags, on {modelled}, "
-        f"{f'with {count:,} link(s) between series' if count else 'for each series alone'}; "
+        f"{f'with {count:,} possible link(s) between series' if count else 'for each series alone'}; "
         f"penalty {choice.penalty:g}{f'; hedge {choice.hedge:g}' if choice.hedge else ''}.",
         *unscreened_note(train),
     ]
