@@ -18,7 +18,7 @@ from cfbench.preprocessing.seasons import lasting_steps, longest_cycle
 LATEST_STEPS = 4000  # that are searched
 FENCE = 2.0  # how far a spike lies beyond the range of the other residuals, in widths of that range
 LEAST_STEPS = 12  # that show a range
-SHIFT_SCORE = 6.0  # standard deviations of the same statistic elsewhere in the series
+SHIFT_SCORE = 5.0  # standard deviations of the same statistic elsewhere in the series
 NEW_LEVEL = 4.0  # standard deviations of the level elsewhere in the series
 SHIFT_WINDOW = 4  # on either side of a shift, in lasting periods
 MOST_SHIFTS = 2
@@ -33,10 +33,14 @@ class Outliers(NamedTuple):
     excess: Tensor  # [spikes]
     starts: Tensor  # [series, shifts] the first column at each new level
     sizes: Tensor  # [series, shifts]; 0 where there is none
+    proportional: Tensor  # [series] bool: the shifts multiply the values, and their sizes are logarithms
 
     @classmethod
-    def find(cls, panel: Panel, smooth: Tensor) -> Outliers:
-        """Only the `smooth` [series] can have spikes: in the others, rare large values are the rule."""
+    def find(cls, panel: Panel, smooth: Tensor, in_logs: Tensor) -> Outliers:
+        """Only the `smooth` [series] can have spikes: in the others, rare large values are the rule.
+
+        `in_logs` [series] says whose values are logarithms already.
+        """
         panel = panel.last(min(panel.length, LATEST_STEPS))
         cycle, coding = longest_cycle(panel), Coding.learn(panel, ("known", "past"), one_slope=False)
         residuals = decompose(panel, cycle, coding).residuals
@@ -44,10 +48,15 @@ class Outliers(NamedTuple):
         if len(rows := spikes.any(1).nonzero()[:, 0]):
             without = replace(panel, observed=panel.observed & ~spikes).select(rows)
             residuals[rows] = decompose(without, cycle, coding).residuals
-        starts, sizes = _shifts(residuals, panel.observed & ~spikes, lasting_steps(panel.clock), cycle)
+        rest = replace(panel, observed=panel.observed & ~spikes)
+        starts, sizes = _shifts(residuals, rest.observed, lasting_steps(panel.clock), cycle)
+        proportional = sizes.any(1) & ~in_logs & ((panel.values > 0) | ~rest.observed).all(1)
+        if len(rows := proportional.nonzero()[:, 0]):
+            chosen = _added_or_multiplied(rest.select(rows), starts[rows], sizes[rows], cycle, coding)
+            starts[rows], sizes[rows], proportional[rows] = chosen
         series, columns = spikes.nonzero(as_tuple=True)
-        excess = residuals[spikes]
-        return cls(series, columns - panel.length, panel.values[spikes] - excess, excess, starts, sizes)
+        expected, excess = panel.values[spikes] - residuals[spikes], residuals[spikes]
+        return cls(series, columns - panel.length, expected, excess, starts, sizes, proportional)
 
     def without_spikes(self, values: Tensor) -> Tensor:
         """[series, time]. At most a spike's excess is taken off, so an edit of its step still acts."""
@@ -59,7 +68,30 @@ class Outliers(NamedTuple):
 
     def levels(self, columns: Tensor) -> Tensor:
         """[series, columns]: the sum of the shifts so far."""
-        return (self.sizes[..., None] * (columns >= self.starts[..., None])).sum(1)
+        return _summed(self.starts, self.sizes, columns)
+
+
+def _summed(starts: Tensor, sizes: Tensor, columns: Tensor) -> Tensor:
+    return (sizes[..., None] * (columns >= starts[..., None])).sum(1)
+
+
+def _added_or_multiplied(
+    panel: Panel, starts: Tensor, sizes: Tensor, cycle: int, coding: Coding
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The given shifts, or those of the logarithms; and where it is the second, by the Gaussian likelihood.
+
+    A product that collapses takes its season and its noise down with it, while a new fixed order leaves them.
+    """
+    logs, columns = panel.values.where(panel.observed, 1.0).log(), torch.arange(-panel.length, 0)
+    residuals = decompose(replace(panel, values=logs), cycle, coding).residuals
+    log_starts, log_sizes = _shifts(residuals, panel.observed, lasting_steps(panel.clock), cycle)
+    log_factors = _summed(log_starts, log_sizes, columns)
+    added, multiplied = (
+        masked.moments(decompose(replace(panel, values=values), cycle, coding).residuals, panel.observed)[1]
+        for values in (panel.values - _summed(starts, sizes, columns), panel.values / log_factors.exp())
+    )
+    better = multiplied.log() + masked.mean(log_factors, panel.observed) < added.log()
+    return log_starts.where(better[:, None], starts), log_sizes.where(better[:, None], sizes), better
 
 
 def _beyond(values: Tensor, observed: Tensor) -> Tensor:

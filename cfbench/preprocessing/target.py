@@ -2,7 +2,8 @@
 
     z[t] = (level(y[t]) − spike[t] − shift[t] − centre) ÷ scale − profile[t]
 
-`level` is the logarithm or the value itself. Steps on which a series is closed are gaps to the model.
+`level` is the logarithm or the value itself. A shift that scales a series' season and noise too is divided
+out instead. Steps on which a series is closed are gaps to the model.
 """
 
 from __future__ import annotations
@@ -147,7 +148,7 @@ class TargetTransform:
         levels = replace(
             history, values=_levels(history.values, floor).where(observed, 0.0), observed=observed
         )
-        outliers = Outliers.find(levels, ~self.intermittent if as_observed else self.spiked)
+        outliers = Outliers.find(levels, ~self.intermittent if as_observed else self.spiked, self.log)
         base = torch.zeros_like(floor)
         if outliers.sizes.any():
             shifts = outliers.levels(torch.arange(-history.length, 0))
@@ -158,13 +159,16 @@ class TargetTransform:
         """`found` is from the history as it was observed, so that an edit is never taken for an outlier."""
         history, floor = query.history, self.floor if found is None else found.floor
         values, observed = _levels(history.values, floor), history.observed
-        shift, open_share = torch.zeros_like(floor), torch.ones(history.series, query.horizon).double()
+        shift, factor = torch.zeros_like(floor), torch.ones_like(floor)  # as they stand at the end
+        open_share = torch.ones(history.series, query.horizon).double()
         if found is not None:
             observed = observed & ~(found.gaps & (history.values == 0))
             values = found.outliers.without_spikes(values)
             if found.outliers.sizes.any():
                 shifts = found.outliers.levels(torch.arange(-history.length, 0)) - found.base[:, None]
-                values, shift = values - shifts, shifts[:, -1]
+                log_factors = shifts * found.outliers.proportional[:, None]
+                shifts, factors = shifts - log_factors, log_factors.exp()
+                values, shift, factor = (values - shifts) / factors, shifts[:, -1], factors[:, -1]
             open_share = found.open_share[:, None] * ~found.closures.ahead(query)
         centre, scale = self.centre, self.scale
         if centre.isnan().any():
@@ -177,6 +181,7 @@ class TargetTransform:
             profile = self.profile.at(history.ticks(query.horizon)) * (scale > 0)[:, None]
             values, ahead = values - profile[:, : history.length], ahead + unit * profile[:, history.length :]
             clock = Clock(shared=clock.shared) if self.profile.replaces_lags else clock
+        ahead, unit, scale = ahead * factor[:, None], unit * factor[:, None], scale * factor
         forced = None if query.forced is None else (_levels(query.forced, floor) - ahead) / unit
         history = replace(history, values=values.where(observed, 0.0), observed=observed, clock=clock)
         return Encoded(replace(query, history=history, forced=forced), ahead, scale, self.log, open_share)

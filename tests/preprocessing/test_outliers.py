@@ -15,7 +15,8 @@ WEEK = 5 * (2 * torch.pi * STEPS / 7).sin()
 
 def found(values):
     panel = panel_of(values, Clock.of_dates("2024-01-01", "D"))
-    return Outliers.find(panel, torch.ones(panel.series, dtype=torch.bool))
+    every = torch.ones(panel.series, dtype=torch.bool)
+    return Outliers.find(panel, smooth=every, in_logs=~every)
 
 
 @given(st.integers(-280, -1), st.sampled_from([-1e6, -60, 60, 1e3, 1e9]))
@@ -41,6 +42,16 @@ def test_a_shift_is_found_with_its_start_and_size(column, size):
     outliers = found(values)
     assert outliers.starts[0, 0] == column and not outliers.sizes[1].any()
     assert outliers.sizes[0].sum() == pytest.approx(size, rel=0.15)
+
+
+@pytest.mark.parametrize("factor", [0.01, 0.3, 4])
+def test_a_shift_that_scales_the_season_and_the_noise_is_told_from_one_that_adds(factor):
+    values, after = 50 + WEEK + noise(2, 300), STEPS >= 270
+    values[0, after] *= factor
+    values[1, after] += 50 * abs(factor - 1)
+    outliers = found(values)
+    assert outliers.proportional.tolist() == [True, False]
+    assert outliers.sizes[0].sum().exp() == pytest.approx(factor, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,14 @@ def level_shift(case: Case) -> Iterator[Measure]:
     yield at_most("the share of a shift late in training that is missed", error[2:], 0.2)
 
 
+def collapse(case: Case) -> Iterator[Measure]:
+    """Three weeks ago one product fell to a hundredth, with its weekly pattern and its noise."""
+    values, mean = case.weekly()
+    values[0, CUTOFF - 21 :] /= 100
+    error = case.fit(values).mean()[0] / (mean[0, AHEAD] / 100) - 1
+    yield at_most("the largest relative error", error, 0.25)
+
+
 def few_seasons(case: Case) -> Iterator[Measure]:
     """Two and three years of monthly data, with a rough yearly pattern of each series' own."""
     for years in (2, 3):
@@ -139,6 +147,6 @@ def gaps_and_late_starts(case: Case) -> Iterator[Measure]:
 
 
 FAMILIES = (
-    *(launch, closures, intermittent, counts, spike, level_shift, few_seasons, skewed_growth, trend),
-    *(negative_values, units, gaps_and_late_starts),
+    *(launch, closures, intermittent, counts, spike, level_shift, collapse, few_seasons, skewed_growth),
+    *(trend, negative_values, units, gaps_and_late_starts),
 )

@@ -136,6 +136,7 @@ class Validation:
         self.data = [
             Grouped.of(Query(train, 0), one.members, levers, effects, self.season) for one in self.groupings
         ]
+        self.power = 1 + transform.intermittent.double()
         self.log_scale = (transform.scale * transform.log).nan_to_num(0.0)
         values = self._unlogged(train.values, torch.arange(train.series))
         self.actual, self.scale = (
@@ -157,7 +158,9 @@ class Validation:
         return (values * scale).exp().where(scale > 0, values) if scale.any() else values
 
     def _errors(self, choice: Choice) -> Tensor:
-        """MASE for each penalty."""
+        """MASE for each penalty. Absolute errors reward a forecast of 0 for an intermittent series, so its
+        errors are squared, as in the M5 competition.
+        """
         grouping, data = self.groupings[choice.grouping], self.data[choice.grouping]
         members, shrunk = grouping.members, grouping.shrunk()
         regression = Regression(data.until(int(self.origins[0])), choice.form, grouping)
@@ -184,5 +187,7 @@ class Validation:
             + data.explained[..., columns]
         )
         error = (self._unlogged(forecasts, members) - actual).abs()
-        score = masked.mean(error.nan_to_num(torch.inf).where(counted, 0.0), counted) / scale
-        return masked.mean(score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(1), counted.any(-1).flatten())
+        error, power = error.nan_to_num(torch.inf).where(counted, 0.0), self.power[members]
+        score = masked.mean(error ** power[..., None], counted) ** (1 / power) / scale
+        steps = counted.sum(-1).flatten().double()  # a series with few would be mostly luck
+        return score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(1) @ steps / steps.sum().clamp(min=1)
