@@ -16,7 +16,6 @@ import cfbench
 from benchmarks.measure import show
 
 HORIZON, CUT = 8, 0.9
-SETTINGS = {"SSM": {"log": True}}  # the other models take logs by themselves
 LEVERS = ["price", "deal", "feature"]
 
 
@@ -35,7 +34,7 @@ def regression(data: pd.DataFrame, levers: list[str]) -> tuple[float, pd.Series]
 def audited(name: str, data: pd.DataFrame) -> dict[str, object]:
     cut = cfbench.Change("scale", CUT, "price", ahead="all", expected_sign=-1)
     audit = cfbench.audit(
-        getattr(cfbench, name)(**SETTINGS.get(name, {})),
+        getattr(cfbench, name)(),
         data,
         HORIZON,
         known=LEVERS,

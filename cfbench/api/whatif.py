@@ -60,15 +60,17 @@ class WhatIf(Answer):
 
     def __repr__(self) -> str:
         tables = [f"{title}\n{cells.to_string()}" for title, cells in whatif_text.tables(self).items()]
-        prose = [textwrap.fill(" ".join(part), 100) for part in (whatif_text.headline(self), self.notes)]
-        return "\n\n".join([*tables, *prose])
+        headline, notes = (
+            textwrap.fill(" ".join(part), 100) for part in (whatif_text.headline(self), self.notes)
+        )
+        return "\n\n".join([headline, *tables, notes])
 
     def _repr_html_(self) -> str:
         tables = "".join(
             f"<h4>{title}</h4>{cells.to_html()}" for title, cells in whatif_text.tables(self).items()
         )
         headline, notes = (html.escape(" ".join(part)) for part in (whatif_text.headline(self), self.notes))
-        return f"{tables}<p>{headline}</p><p><small>{notes}</small></p>"
+        return f"<p>{headline}</p>{tables}<p><small>{notes}</small></p>"
 
 
 def whatif(

@@ -24,8 +24,8 @@ def run(settings: dict[str, Any]) -> None:
     ) as folder:
         result = answered(fitted, question, settings)
         result.write(folder)
+    terminal.paragraphs("", *whatif_text.headline(result))
     for title, cells in whatif_text.tables(result).items():
         terminal.show_table(title, ["", *cells], cells.itertuples())
-    terminal.paragraphs(*result.notes, dim=True)
-    terminal.paragraphs("", *whatif_text.headline(result), "")
+    terminal.paragraphs(*result.notes, "", dim=True)
     terminal.say(f"Saved in {folder.path}; the table is {answers.TABLES['table']}, and the plot {PLOT}")
