@@ -24,9 +24,8 @@ from cfbench.models.ssm.replica import DRIFTING_LEVERS, FittedSystem, SSMReplica
 from cfbench.models.ssm.search import search
 from cfbench.models.ssm.settings import MAX_LAG, MAX_VARIABLES, Dynamics, Space
 from cfbench.models.ssm.table import Table
-from cfbench.models.var.forecaster import LIGHT_PENALTY
 from cfbench.models.var.groups import Grouping
-from cfbench.models.var.selection import Options, choose
+from cfbench.models.var.selection import LIGHT_PENALTY, Options, choose
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import cycles_of, usable_year
 from cfbench.preprocessing.target import TargetTransform

@@ -17,7 +17,7 @@ from cfbench.models.links import Links, unscreened_note
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
 from cfbench.models.var.regression import Form, Regression
-from cfbench.models.var.selection import Choice, Options, choose
+from cfbench.models.var.selection import LIGHT_PENALTY, Choice, Options, choose
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import usable_season
 from cfbench.preprocessing.target import Encoded, TargetTransform
@@ -25,7 +25,7 @@ from cfbench.randomness import Uniforms, block_weights, stream
 from cfbench.theory.linear_system import System
 
 VALUES_PER_CHUNK = 2_000_000
-LIGHT_PENALTY, NO_PENALTY = 1e-4, 1e-9
+NO_PENALTY = 1e-9
 LINK_LAGS = 3  # at which links between series are sought
 
 

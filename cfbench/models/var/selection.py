@@ -30,6 +30,8 @@ POOLED_SERIES = 50  # from which one fit to them all makes lags so cheap that mo
 LINGERS = (1, 3)
 SAMPLE_VALUES = 200_000  # series × rows that the candidates are compared on
 ROLLED_VALUES = 500_000
+LIGHT_PENALTY = 1e-4  # under which shocks last as long as they do in the data
+LEVELS, NORMAL_SCORES = (0.1, 0.5, 0.9), (-1.2816, 0.0, 1.2816)
 WORST_SCORE = 20.0  # so that one wild series cannot decide for the panel
 
 
@@ -136,7 +138,7 @@ class Validation:
         self.data = [
             Grouped.of(Query(train, 0), one.members, levers, effects, self.season) for one in self.groupings
         ]
-        self.power = 1 + transform.intermittent.double()
+        self.intermittent = transform.intermittent
         self.log_scale = (transform.scale * transform.log).nan_to_num(0.0)
         values = self._unlogged(train.values, torch.arange(train.series))
         self.actual, self.scale = (
@@ -158,8 +160,9 @@ class Validation:
         return (values * scale).exp().where(scale > 0, values) if scale.any() else values
 
     def _errors(self, choice: Choice) -> Tensor:
-        """MASE for each penalty. Absolute errors reward a forecast of 0 for an intermittent series, so its
-        errors are squared, as in the M5 competition.
+        """The scaled quantile loss for each penalty: a form may have the best median and useless intervals.
+
+        That loss rewards a forecast of 0 for an intermittent series, which is scored by its RMSE instead.
         """
         grouping, data = self.groupings[choice.grouping], self.data[choice.grouping]
         members, shrunk = grouping.members, grouping.shrunk()
@@ -186,8 +189,14 @@ class Validation:
             torch.cat(paths).permute(0, 2, 3, 1).reshape(len(systems), *actual.shape)
             + data.explained[..., columns]
         )
-        error = (self._unlogged(forecasts, members) - actual).abs()
-        error, power = error.nan_to_num(torch.inf).where(counted, 0.0), self.power[members]
-        score = masked.mean(error ** power[..., None], counted) ** (1 / power) / scale
+        variance = regression.fit(LIGHT_PENALTY, self.steps).variance(self.steps)
+        deviation = variance.mT.sqrt().repeat(1, 1, len(self.origins))
+        errors = [actual - self._unlogged(forecasts + z * deviation, members) for z in NORMAL_SCORES]
+        losses = [(level * e).maximum((level - 1) * e) for level, e in zip(LEVELS, errors, strict=True)]
+        quantile_loss, squares = (
+            masked.mean(loss.nan_to_num(torch.inf).where(counted, 0.0), counted)
+            for loss in (sum(losses[1:], losses[0]), errors[1].square())
+        )
+        score = squares.sqrt().where(self.intermittent[members], quantile_loss) / scale
         steps = counted.sum(-1).flatten().double()  # a series with few would be mostly luck
         return score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(1) @ steps / steps.sum().clamp(min=1)
