@@ -82,8 +82,9 @@ class Question:
     ) -> Question:
         """`future` holds the planned values of known covariates. `layout` says how the data was read."""
         panel, horizon = dataset.panel, asking.horizon or dataset.horizon
-        cells = panel.series * horizon * len(replicas) * (len(asking.doses) - 1)
-        require_count("Series × horizon × replicas × doses", cells, most=MAX_FORECAST_CELLS)
+        fits = len(replicas) * (len(asking.doses) - 1) + replicas[0].refits
+        cells = panel.series * horizon * fits
+        require_count("Series × horizon × (replicas × doses + refits)", cells, most=MAX_FORECAST_CELLS)
         checked = read_scenario(scenario, panel, horizon, layout)
         _require_answerable(checked, panel, replicas, asking)
         planned, notes = expected_paths(panel, horizon)

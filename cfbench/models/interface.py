@@ -105,6 +105,7 @@ class Replica(ABC):
     reads_covariates = True
     takes_forced_values = False  # whether it honours `Query.forced`
     forced_values_note: str | None = None  # what to tell a user who forces some
+    refits = 0  # the most that its `jackknife` gives
     interval_note: str | None = None  # what its `jackknife` leaves out
     notes: tuple[str, ...] = ()  # what the user should know about this fit, such as unused covariates
 

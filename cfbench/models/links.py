@@ -44,13 +44,11 @@ class Links(NamedTuple):
             common = effects.mean(0)
             causes = effects - (effects @ common / (common @ common + 1e-12))[:, None] * common * observed
         lagged = LagFeatures.of(range(1, most_lag + 1)).read(causes, before=0.0).flatten(0, 1)
-        row = torch.arange(panel.series).repeat_interleave(most_lag)
+        row, squares = torch.arange(panel.series).repeat_interleave(most_lag), lagged.square()
 
         def strongest(rows: slice) -> tuple[Tensor, Tensor]:
             # Self-normalised sums, which hold their level where series are noisy at the same times.
-            scores = (effects[rows] @ lagged.T).abs() / (
-                effects[rows].square() @ lagged.square().T + 1e-6
-            ).sqrt()
+            scores = (effects[rows] @ lagged.T).abs() / (effects[rows].square() @ squares.T + 1e-6).sqrt()
             others = (row != torch.arange(panel.series)[rows, None]) & (
                 panel.ends[row] == panel.ends[rows, None]
             )

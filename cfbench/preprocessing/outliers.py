@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.panel import Panel
 from cfbench.preprocessing.covariates import Coding
@@ -22,6 +23,7 @@ SHIFT_SCORE = 5.0  # standard deviations of the same statistic elsewhere in the 
 NEW_LEVEL = 4.0  # standard deviations of the level elsewhere in the series
 SHIFT_WINDOW = 4  # on either side of a shift, in lasting periods
 MOST_SHIFTS = 2
+VALUES_PER_CHUNK = 100_000  # so that the moving sums stay in the cache
 
 
 class Outliers(NamedTuple):
@@ -49,7 +51,11 @@ class Outliers(NamedTuple):
             without = replace(panel, observed=panel.observed & ~spikes).select(rows)
             residuals[rows] = decompose(without, cycle, coding).residuals
         rest = replace(panel, observed=panel.observed & ~spikes)
-        starts, sizes = _shifts(residuals, rest.observed, lasting_steps(panel.clock), cycle)
+        parts = pool.run(
+            lambda rows: _shifts(residuals[rows], rest.observed[rows], lasting_steps(panel.clock), cycle),
+            pool.chunks(panel.series, VALUES_PER_CHUNK // panel.length),
+        )
+        starts, sizes = map(torch.cat, zip(*parts, strict=True))
         proportional = sizes.any(1) & ~in_logs & ((panel.values > 0) | ~rest.observed).all(1)
         if len(rows := proportional.nonzero()[:, 0]):
             chosen = _added_or_multiplied(rest.select(rows), starts[rows], sizes[rows], cycle, coding)
@@ -124,6 +130,15 @@ class _Windows:
         """[2, series, time]"""
         return self._sums(values * self.observed) / self.counts
 
+    def deviation_at(self, values: Tensor, step: Tensor) -> Tensor:
+        """[series, 1]: the larger of the standard deviations on the two sides of `step` [series, 1]."""
+        columns = step + torch.arange(2 * self.width)
+        values, observed = (
+            pad(one, (self.width, self.width)).gather(1, columns).unflatten(1, (2, -1))
+            for one in (values * self.observed, self.observed)
+        )
+        return masked.moments(values, observed > 0)[1].amax(1, keepdim=True)
+
     def _sums(self, values: Tensor) -> Tensor:
         running = pad(values, (self.width + 1, self.width - 1)).cumsum(1)
         sums = running[:, self.width :] - running[:, : -self.width]
@@ -152,13 +167,18 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tu
         size = jumps.gather(1, start).nan_to_num(0.0)
 
         residuals = residuals - size * (steps >= start)
-        (before, after), squares = windows.means(residuals), windows.means(residuals.square())
+        before, after = windows.means(residuals)
         others = 1.4826 * _median((after - before - slope * apart).abs() / error, valid)
-        noise = (squares - torch.stack([before, after]).square()).amax(0).gather(1, start).clamp(min=0).sqrt()
+        noise = windows.deviation_at(residuals, start)
         rounding = 1e-6 * residuals.where(observed, 0.0).abs().amax(1, keepdim=True)
         stands_out = score > SHIFT_SCORE * others.maximum(noise).maximum(rounding)
         found = stands_out[:, 0] & (size.abs()[:, 0] > NEW_LEVEL * _deviation_from_a_line(after, valid))
-        found &= _is_abrupt(residuals, observed, start, size, lasting // 2)
+        rows, residuals, observed, start, size = (
+            one[found] for one in (rows, residuals, observed, start, size)
+        )
+        if not len(rows):
+            break
+        found = _is_abrupt(residuals, observed, start, size, lasting // 2)
         if cycle >= lasting:  # a bend leaves steps in a long cycle's profile, which these changes cancel
             changes, both = (pad(part, (cycle, 0)) for part in masked.changes(residuals, observed, cycle))
             found &= _is_abrupt(changes, both, start, size, lasting // 2)

@@ -44,6 +44,12 @@ def test_a_shift_is_found_with_its_start_and_size(column, size):
     assert outliers.sizes[0].sum() == pytest.approx(size, rel=0.15)
 
 
+@pytest.mark.parametrize(("size", "days"), [(3, 10), (2, 30)])
+def test_most_small_shifts_are_found_once_they_have_lasted(size, days):
+    values = WEEK + noise(300, 300) + size * (300 - days <= STEPS)
+    assert found(values).sizes.any(1).double().mean() > 0.8
+
+
 @pytest.mark.parametrize("factor", [0.01, 0.3, 4])
 def test_a_shift_that_scales_the_season_and_the_noise_is_told_from_one_that_adds(factor):
     values, after = 50 + WEEK + noise(2, 300), STEPS >= 270

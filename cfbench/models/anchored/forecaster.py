@@ -18,7 +18,7 @@ from cfbench.models.anchored.members import Member, Own, Prepared, Shared
 from cfbench.models.anchored.paths import sample_paths
 from cfbench.models.anchored.scalings import common_scaling
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
-from cfbench.models.jackknife import Deletion, deletions
+from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.models.var.groups import MAX_ROWS, Grouped
 from cfbench.preprocessing.levers import Levers
@@ -151,6 +151,7 @@ def _notes(train: Panel, pilots: list[pilot.Pilot]) -> tuple[str, ...]:
 
 
 class AnchoredReplica(TransformedReplica):
+    refits = GROUPS
     takes_forced_values = True
     forced_values_note = "This model takes each series alone: a forced value moves no other series."
 

@@ -12,7 +12,7 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models.interface import Replica, State
-from cfbench.models.jackknife import Deletion, deletions
+from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.ssm.block import Block, Origin
 from cfbench.models.ssm.laws import present_width
 from cfbench.models.transformed import Prediction, TransformedReplica
@@ -93,6 +93,7 @@ class Refit(NamedTuple):
 class SSMReplica(TransformedReplica):
     """One posterior draw of where the coefficients stand at the end of the history."""
 
+    refits = GROUPS
     takes_forced_values = True
 
     def __init__(

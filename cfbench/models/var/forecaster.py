@@ -12,7 +12,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number, require_share
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
-from cfbench.models.jackknife import Deletion, deletions
+from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.links import Links, unscreened_note
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
@@ -210,6 +210,7 @@ def _notes(train: Panel, choice: Choice, grouping: Grouping, links: Links, most:
 
 
 class VARReplica(TransformedReplica):
+    refits = GROUPS
     takes_forced_values = True
     forced_values_note = "A VAR leaves out same-period effects: a forced value acts from the next step on."
 
