@@ -21,13 +21,13 @@ from scipy.signal import lfilter
 
 from benchmarks.measure import show
 from cfbench import pool
-from cfbench.data.simulators.drifting_graph import RandomSystems, System
+from cfbench.data.simulators.drifting_graph import DriftingSystem, RandomSystems
 from cfbench.models.ssm.discovery import find_graph
 from cfbench.models.ssm.request import Request
 from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import Graph, presence
 from cfbench.models.ssm.settings import Edge, Space
-from cfbench.models.ssm.table import Table
+from cfbench.models.ssm.table import LaggedTable
 from cfbench.randomness import numpy_stream
 from cfbench.studies.discovery import edges_of, f1_terms, pooled
 from cfbench.theory import kalman
@@ -37,7 +37,9 @@ Result = TypeVar("Result")
 DEFAULT = Request()
 
 
-def fresh(count: int, variables: int = 5, steps: int = 1000, drifting: bool = True) -> Iterator[System]:
+def fresh(
+    count: int, variables: int = 5, steps: int = 1000, drifting: bool = True
+) -> Iterator[DriftingSystem]:
     """Every other one has changing variances."""
     for index in range(count):
         ranges = RandomSystems(variables, steps, drifting=drifting, changing_variances=index % 2 == 1)
@@ -57,7 +59,7 @@ def same_period(graph: Graph) -> set[Edge]:
     return {edge for edge in edges_of(graph) if edge[2] == 0}
 
 
-def scores(systems: list[System], graphs: list[Graph]) -> dict[str, object]:
+def scores(systems: list[DriftingSystem], graphs: list[Graph]) -> dict[str, object]:
     pairs = [(same_period(graph), set(system.paths())) for system, graph in zip(systems, graphs, strict=True)]
     f1, low, high = pooled(np.array([f1_terms(*pair) for pair in pairs]))
     hits, found, true = np.sum([(len(a & b), len(a), len(b)) for a, b in pairs], 0)
@@ -73,7 +75,7 @@ def scores(systems: list[System], graphs: list[Graph]) -> dict[str, object]:
     }
 
 
-def accuracy(count: int, variables: int, steps: int = 1000) -> tuple[list[System], list[Graph]]:
+def accuracy(count: int, variables: int, steps: int = 1000) -> tuple[list[DriftingSystem], list[Graph]]:
     systems = list(fresh(count, variables, steps))
     graphs, seconds = map(list, zip(*(timed(graph_of, system.values) for system in systems), strict=True))
     show(
@@ -117,7 +119,7 @@ def ceiling(count: int) -> None:
     show(rows)
 
 
-def _likelihood_ratios(system: System) -> torch.Tensor:
+def _likelihood_ratios(system: DriftingSystem) -> torch.Tensor:
     slots, effects = (system.wiring.cause >= 0).nonzero().T
     loadings, each = system.values[:, system.wiring.cause[:, effects]], torch.arange(len(slots))
     columns = system.values[:, None, effects] * torch.tensor([[1.0], [0.0]])
@@ -166,7 +168,7 @@ def poster(count: int) -> None:
             "seconds": timed(graph_of, systems[0].values, default)[1],
         }
     ]
-    tables = [Table(system.values, 0) for system in systems]
+    tables = [LaggedTable(system.values, 0) for system in systems]
     graphs = saem(tables, Space(5, 0), theirs.dynamics, theirs.iterations)
     rows.append(
         {

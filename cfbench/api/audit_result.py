@@ -20,7 +20,7 @@ from cfbench.models.interface import Replica, State
 from cfbench.report.summary import summary
 from cfbench.runs import saved
 from cfbench.runs.folder import claim, fresh_path
-from cfbench.runs.job import FolderJournal
+from cfbench.runs.job import FolderCheckpointStore
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,7 +77,7 @@ class Audit(Results):
                 )
                 folder.record(data_seed=self.config["seed"], replicas_differ_by=self.replicas_differ_by)
                 if self.losses is not None:
-                    FolderJournal(folder).record_losses(self.losses)
+                    FolderCheckpointStore(folder).record_losses(self.losses)
                 saved.save_results(folder, self)
                 folder.finish()
             # Equal settings do not make an equal run: a config holds only a function's name.

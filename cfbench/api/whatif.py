@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from cfbench import pool, specs
 from cfbench.auditing.answer import Answer, answer
-from cfbench.auditing.whatif import Asking, Question
+from cfbench.auditing.whatif import Question, WhatIfSettings
 from cfbench.errors import InputError, RunError
 from cfbench.report import whatif_text
 from cfbench.runs import answers
@@ -100,7 +100,7 @@ def whatif(
         trust: classes from outside cfbench that a folder's config may use.
         workers: threads; by default one for each CPU.
     """
-    asking = Asking(horizon, samples, seed, expected_sign, doses)
+    asking = WhatIfSettings(horizon, samples, seed, expected_sign, doses)
     run = SavedRun.open(run, trust) if isinstance(run, str | os.PathLike) else run
     named = {
         "run": run.folder.path if isinstance(run, SavedRun) else run,
@@ -117,7 +117,7 @@ def whatif(
         )
 
 
-def question_for(run: Any, scenario: Any, future: Any, asking: Asking) -> Question:
+def question_for(run: Any, scenario: Any, future: Any, asking: WhatIfSettings) -> Question:
     if isinstance(run, SavedRun):
         if not run.folder.has(DATA):
             raise RunError(f"{run.folder.path} holds no fitted model. Name a folder of train or discover.")

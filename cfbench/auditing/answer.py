@@ -48,14 +48,14 @@ class Answer:
     notes: Sequence[str]
 
 
-class Comparison(NamedTuple):
+class PairedForecasts(NamedTuple):
     """Plain and intervened forecasts [2, fits, ..., cells]. Cells are summed before an interval is taken."""
 
     replicas: Tensor
     refits: Tensor | None
 
-    def arranged(self, change: Callable[[Tensor], Tensor]) -> Comparison:
-        return Comparison(change(self.replicas), None if self.refits is None else change(self.refits))
+    def arranged(self, change: Callable[[Tensor], Tensor]) -> PairedForecasts:
+        return PairedForecasts(change(self.replicas), None if self.refits is None else change(self.refits))
 
     def effect(self) -> dict[str, Tensor]:
         return self._with_intervals(lambda plain, intervened: (intervened - plain).sum(-1))
@@ -120,7 +120,10 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
     # Among a few variables, those that stay put are part of the answer.
     shown = int(involved.sum()) if pulls_lever or len(order) > FEATURED_SERIES else len(order)
     by_dose = _by_dose({dose: centres(some)[:, involved] for dose, some in forecasts.items()})
-    both, kept = Comparison(torch.stack([plain, intervened]), refits), panel.select(included.nonzero()[:, 0])
+    both, kept = (
+        PairedForecasts(torch.stack([plain, intervened]), refits),
+        panel.select(included.nonzero()[:, 0]),
+    )
     steps, ids = torch.arange(query.horizon), np.array(panel.ids, dtype=object)
     warnings = [note for flag in flags.values() for note in flag.notes] if edits else [NO_CHANGE]
     return Answer(
@@ -190,7 +193,7 @@ def _by_dose(means: Mapping[float, Tensor]) -> pd.DataFrame:
     ).reset_index()
 
 
-def _summary(whole: Comparison, by_dose: pd.DataFrame, shares: Mapping[str, float]) -> pd.DataFrame:
+def _summary(whole: PairedForecasts, by_dose: pd.DataFrame, shares: Mapping[str, float]) -> pd.DataFrame:
     sizes = {"effect_total": whole.effect(), "effect_relative": whole.relative()}
     rows = [
         {"metric": name} | {key: float(cell) for key, cell in size.items()} for name, size in sizes.items()

@@ -20,7 +20,7 @@ from cfbench.data.dataset import Dataset, Truth
 from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
 from cfbench.errors import InputError, ModelError, require_count, some_of
-from cfbench.models.adapters.outside import Outside
+from cfbench.models.adapters.outside import ExternalReplica
 from cfbench.models.adapters.seen import unseen
 from cfbench.models.interface import Forecast, Replica
 from cfbench.models.transformed import observing
@@ -141,8 +141,8 @@ def forecast_all(replicas: Sequence[Replica], query: Query, uniforms: Uniforms) 
         finite = torch.stack([p.flatten(1).sum(1) for p in forecast if p is not None]).isfinite().all(0)
         if not finite.all():
             names = [query.history.ids[row] for row in (~finite).nonzero()[:, 0].tolist()]
-            who = replica.name if isinstance(replica, Outside) else f"Replica {index}"
-            has_gaps = isinstance(replica, Outside) and not query.history.observed[~finite].all()
+            who = replica.name if isinstance(replica, ExternalReplica) else f"Replica {index}"
+            has_gaps = isinstance(replica, ExternalReplica) and not query.history.observed[~finite].all()
             hint = " A history holds NaN in its gaps, and before the series starts." * has_gaps
             raise ModelError(f"{who} forecast NaN or infinity for the series {some_of(names)}.{hint}")
     return forecasts
@@ -161,9 +161,9 @@ def _counted(replicas: Sequence[Replica], dataset: Dataset) -> tuple[Tensor, lis
     test = dataset.panel.last(dataset.windows * dataset.horizon)
     counted, notes = test.observed, []
     for replica in replicas:
-        if isinstance(replica, Outside):
+        if isinstance(replica, ExternalReplica):
             counted = counted & unseen(test, replica.trained_until)
-    if any(isinstance(replica, Outside) and replica.trained_until is None for replica in replicas):
+    if any(isinstance(replica, ExternalReplica) and replica.trained_until is None for replica in replicas):
         notes.append(
             "There are no accuracy rows: a model that comes fitted may have seen the test windows. Set "
             "trained_until to the last date that it saw, or to 'cutoff' if it saw none of them."

@@ -27,7 +27,7 @@ OPERATIONS = 4e9  # blocks × entries³
 VALUES_PER_CHUNK = 4_000_000
 
 
-class Windows(NamedTuple):
+class LagWindowMoments(NamedTuple):
     rows: Tensor  # [blocks, members] of the panel; -1 pads
     counted: Tensor  # [blocks, members]: a series that is present and varies
     correlation: Tensor  # [blocks, entries, entries]
@@ -52,7 +52,7 @@ def sample_correlation(values: Tensor, observed: Tensor, lags: Tensor) -> Tensor
     return _correlation(torch.cat([theory.sample_covariance(values[c], lags, observed[c]) for c in chunks]))
 
 
-def estimated(train: Panel, replicas: Sequence[VARReplica]) -> Windows | None:
+def estimated(train: Panel, replicas: Sequence[VARReplica]) -> LagWindowMoments | None:
     """None where the window is too large."""
     lags, transform = replicas[0].system.lags, replicas[0].transform
     count, members = replicas[0].members.shape
@@ -71,7 +71,7 @@ def estimated(train: Panel, replicas: Sequence[VARReplica]) -> Windows | None:
         scaled = (transform.levels(raw, rows) - transform.centre[rows, None]) / transform.scale[rows, None]
         return ((scaled - centre[..., None]) / deviation[..., None]).nan_to_num(0.0)
 
-    return Windows(
+    return LagWindowMoments(
         rows,
         counted,
         sample_correlation(values, observed & counted[..., None], lags),
@@ -81,7 +81,7 @@ def estimated(train: Panel, replicas: Sequence[VARReplica]) -> Windows | None:
     )
 
 
-def exact(truth: System, replicas: Sequence[VARReplica]) -> Windows | None:
+def exact(truth: System, replicas: Sequence[VARReplica]) -> LagWindowMoments | None:
     """For a stable truth, and fits in levels. None where the window is too large."""
     series, true_size = truth.intercept.numel(), truth.intercept.shape[1]
     members = replicas[0].members
@@ -117,7 +117,7 @@ def exact(truth: System, replicas: Sequence[VARReplica]) -> Windows | None:
     fits = [
         standardised(r.system, places, r.transform.centre[rows], r.transform.scale[rows]) for r in replicas
     ]
-    return Windows(
+    return LagWindowMoments(
         rows,
         rows >= 0,
         _correlation(covariance),

@@ -28,7 +28,7 @@ EVERY_SERIES = -1
 ROWS_DESCRIBED = 5
 
 
-class Change(NamedTuple):
+class AffineChange(NamedTuple):
     """What the rows do, together, to some cells of one column: each becomes scale × old + offset."""
 
     column: str | None  # a covariate, or None for the target
@@ -47,7 +47,7 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Scenario:
-    changes: tuple[Change, ...]  # in the order in which their columns are first named
+    changes: tuple[AffineChange, ...]  # in the order in which their columns are first named
     included: Tensor  # [series] bool: the current series, and those that a row names
     notes: tuple[str, ...]  # how the rows were understood
 
@@ -224,7 +224,7 @@ def _runs(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _composed(
     column: str | None, series: np.ndarray, step: np.ndarray, scales: np.ndarray, offsets: np.ndarray
-) -> Change:
+) -> AffineChange:
     """Cells that several rows cover get those rows' maps one after another. Unchanged cells are dropped."""
     keys = series * (np.ptp(step) + 1) + step
     _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
@@ -234,7 +234,9 @@ def _composed(
         scale[cell[turn]] *= scales[turn]
         offset[cell[turn]] = offset[cell[turn]] * scales[turn] + offsets[turn]
     kept = (scale != 1) | (offset != 0)
-    return Change(column, *(torch.from_numpy(x[kept]) for x in (series[first], step[first], scale, offset)))
+    return AffineChange(
+        column, *(torch.from_numpy(x[kept]) for x in (series[first], step[first], scale, offset))
+    )
 
 
 def _described(panel: Panel, series: int, column: str, op: str, value: float, ticks: np.ndarray) -> str:

@@ -31,7 +31,7 @@ REFIT_SAMPLES = 16  # a refit's plain and intervened paths share their noise, so
 
 
 @dataclass(frozen=True)
-class Asking:
+class WhatIfSettings:
     """How a scenario is put to a model; `cfbench.whatif` explains each field."""
 
     horizon: int | None = None
@@ -67,7 +67,7 @@ class Question:
     query: Query
     scenario: Scenario
     replicas: Sequence[Replica]
-    asking: Asking
+    asking: WhatIfSettings
     notes: tuple[str, ...]
 
     @classmethod
@@ -77,7 +77,7 @@ class Question:
         replicas: Sequence[Replica],
         scenario: Any,
         future: Any,
-        asking: Asking,
+        asking: WhatIfSettings,
         layout: Layout | None = None,
     ) -> Question:
         """`future` holds the planned values of known covariates. `layout` says how the data was read."""
@@ -128,7 +128,7 @@ class Question:
 
 
 def _require_answerable(
-    scenario: Scenario, panel: Panel, replicas: Sequence[Replica], asking: Asking
+    scenario: Scenario, panel: Panel, replicas: Sequence[Replica], asking: WhatIfSettings
 ) -> None:
     if scenario.forces_future and not all(replica.takes_forced_values for replica in replicas):
         raise InputError(

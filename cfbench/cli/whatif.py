@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from cfbench.api.whatif import PLOT, answered, question_for
-from cfbench.auditing.whatif import Asking
+from cfbench.auditing.whatif import WhatIfSettings
 from cfbench.cli import terminal
 from cfbench.report import whatif_text
 from cfbench.runs import answers
@@ -15,7 +15,7 @@ from cfbench.runs.saved import SavedRun
 
 
 def run(settings: dict[str, Any]) -> None:
-    asking = Asking(**{field.name: settings[field.name] for field in fields(Asking)})
+    asking = WhatIfSettings(**{field.name: settings[field.name] for field in fields(WhatIfSettings)})
     trust = settings["trust"] if isinstance(settings["trust"], list) else [settings["trust"]]
     fitted = SavedRun.open(settings["run"], trust, settings["accelerator"])
     question = question_for(fitted, settings["scenario"], settings["future"], asking)

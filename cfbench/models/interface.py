@@ -73,7 +73,7 @@ class Training:
         return torch.device("cuda" if self.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
 
 
-class Journal(Protocol):
+class CheckpointStore(Protocol):
     """Where a training keeps what must outlive its process. A run folder is one."""
 
     def latest_checkpoint(self) -> State | None: ...
@@ -92,7 +92,7 @@ class Plan:
     replicas: int = 2
     seed: int = 0
     training: Training = field(default_factory=Training)
-    journal: Journal | None = None
+    journal: CheckpointStore | None = None
 
     def __post_init__(self) -> None:
         require_count("replicas", self.replicas, most=MAX_REPLICAS)

@@ -18,7 +18,7 @@ ROUNDING = 1e-6  # a column that varies by a smaller share of its size is consta
 SAMPLE_VALUES = 200_000  # that the choice between a column and its logarithm rests on
 
 
-class Coded(NamedTuple):
+class CovariateFeatures(NamedTuple):
     known: Tensor  # [series, time + horizon, features]
     past: Tensor  # [series, time, features]
     static: Tensor  # [series, features]
@@ -108,7 +108,7 @@ class Coding:
     def width(self, role: Role) -> int:
         return sum(column.width for column in self.columns if column.role == role)
 
-    def apply(self, query: Query, dtype: torch.dtype = torch.float32) -> Coded:
+    def apply(self, query: Query, dtype: torch.dtype = torch.float32) -> CovariateFeatures:
         history = query.history
         lengths = {"known": history.length + query.horizon, "past": history.length, "static": 1}
         parts = {role: [torch.empty(history.series, n, 0, dtype=dtype)] for role, n in lengths.items()}
@@ -117,7 +117,7 @@ class Coding:
             values = query.timeline(column.name) if column.role == "known" else covariate.values
             parts[column.role].append(column.apply(values, covariate.categories, dtype))
         known, past, static = (torch.cat(part, -1) for part in parts.values())
-        return Coded(known, past, static[:, 0])
+        return CovariateFeatures(known, past, static[:, 0])
 
     def notes(self) -> tuple[str, ...]:
         """On what a model cannot learn from these columns."""

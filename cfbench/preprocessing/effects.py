@@ -27,7 +27,7 @@ OWN_DATA = 30.0  # the prior variance for an interval, in sampling variances of 
 UNINFORMED = 1e12
 
 
-class Rows(NamedTuple):
+class EffectRegressions(NamedTuple):
     """The regressions of some series. The target is in a unit in which their effects compare."""
 
     values: Tensor  # [series, time]; anything finite in gaps
@@ -46,7 +46,7 @@ class EffectFit(NamedTuple):
 
 
 def fit_effects(
-    rows: Rows, season: int, weights: Tensor | None = None, normals: Tensor | None = None
+    rows: EffectRegressions, season: int, weights: Tensor | None = None, normals: Tensor | None = None
 ) -> EffectFit:
     """Steps are weighted by [1, time]. With `normals` [series, features], the fit serves an interval.
 
@@ -86,7 +86,7 @@ def fit_effects(
     return EffectFit(effects, regressors, used, residuals / variance[:, None])
 
 
-def later_effect_scores(rows: Rows, season: int, candidates: Tensor) -> Tensor:
+def later_effect_scores(rows: EffectRegressions, season: int, candidates: Tensor) -> Tensor:
     """[candidates, LATER_LAGS]: the score test's z for each lag of those features of x, over all series.
 
     Scores are summed by date first, so shocks that series share count once.

@@ -13,7 +13,7 @@ from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.preprocessing.covariates import Coding
-from cfbench.preprocessing.effects import LATER_LAGS, Rows, fit_effects, later_effect_scores
+from cfbench.preprocessing.effects import LATER_LAGS, EffectRegressions, fit_effects, later_effect_scores
 from cfbench.preprocessing.seasons import usable_season
 from cfbench.preprocessing.target import TargetTransform
 
@@ -109,10 +109,12 @@ class Levers(NamedTuple):
         chunks = pool.chunks(train.series, VALUES_PER_CHUNK // (train.length * self.usual.shape[1]))
         return replace(train, values=(train.values - torch.cat(pool.run(explained, chunks))) * train.observed)
 
-    def _regressions(self, train: Panel, transform: TargetTransform, rows: slice) -> Rows:
+    def _regressions(self, train: Panel, transform: TargetTransform, rows: slice) -> EffectRegressions:
         part = train.select(rows).last(min(train.length, LATEST_STEPS))
         values = part.values * transform.effect_unit()[rows, None]
-        return Rows(values, part.observed, *self.apply(Query(part, 0), rows), transform.log[rows])
+        return EffectRegressions(
+            values, part.observed, *self.apply(Query(part, 0), rows), transform.log[rows]
+        )
 
     def apply(self, query: Query, rows: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
         """Features [series, time + horizon, ...] for their own step and for later ones; static features."""

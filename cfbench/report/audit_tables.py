@@ -9,7 +9,7 @@ import pandas as pd
 from cfbench.auditing.evidence import OBSERVATIONAL
 from cfbench.auditing.findings import HEADLINE
 from cfbench.report.comparison import Comparison, select
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.summary import SHOWN, with_deviation, with_interval
 
 DISAGREEMENTS = {
@@ -21,7 +21,7 @@ ONE_RUN = "Brackets are 95% bootstrap intervals, for these fitted replicas and t
 OVER_SEEDS = "Mean ± standard deviation over seeds."
 
 
-def results(comparison: Comparison) -> Table:
+def results(comparison: Comparison) -> ReportTable:
     """The few metrics that a person needs, and the headline's change."""
     values, ratios = comparison.values, select(comparison.ratios, HEADLINE)
     parts = []
@@ -32,11 +32,11 @@ def results(comparison: Comparison) -> Table:
     return _by_condition("summary", "Results", _joined(parts), comparison, ["measure"])
 
 
-def widths(comparison: Comparison) -> Table:
+def widths(comparison: Comparison) -> ReportTable:
     return _by_condition("width", "80% prediction width", select(comparison.values, "width80"), comparison)
 
 
-def disagreements(comparison: Comparison) -> list[Table]:
+def disagreements(comparison: Comparison) -> list[ReportTable]:
     """Over the whole horizon, and at the second step. For several models, each measure has its own table."""
     spans = {"all": comparison.values, "second": comparison.at_step(2)}
     rows = {
@@ -52,7 +52,7 @@ def disagreements(comparison: Comparison) -> list[Table]:
     ]
 
 
-def every_metric(comparison: Comparison) -> Table:
+def every_metric(comparison: Comparison) -> ReportTable:
     return _by_condition("every_metric", "Every metric", comparison.values, comparison, ["metric"])
 
 
@@ -69,7 +69,7 @@ def _texts(rows: pd.DataFrame, as_deviation: pd.Series | bool) -> list[str]:
 
 def _by_condition(
     name: str, title: str, rows: pd.DataFrame, comparison: Comparison, more_labels: Sequence[str] = ()
-) -> Table:
+) -> ReportTable:
     """Conditions across. A dataset or model that all rows share moves to the title."""
     rows = comparison.values[["dataset", "model"]].drop_duplicates().merge(rows)  # in the report's order
     labels = ["dataset", "model", *more_labels]
@@ -88,12 +88,12 @@ def _by_condition(
         listed = "; ".join(f"{making} for {', '.join(models)}" for making, models in makings.items())
         notes.append(f"Compare disagreement only where replicas differ by the same thing: {listed}.")
     numbers = rows.drop(columns="measure", errors="ignore")
-    return Table(
+    return ReportTable(
         name, title.rstrip(","), " ".join(notes), cells, len(cells.columns) - len(conditions), numbers
     )
 
 
-def leaderboard(part: Comparison, name: str = "leaderboard") -> Table:
+def leaderboard(part: Comparison, name: str = "leaderboard") -> ReportTable:
     """One dataset's accuracy beside robustness, which is ranked only among replicas of one making."""
     values, lead = part.values, part.lead
     columns = {
@@ -121,6 +121,6 @@ def leaderboard(part: Comparison, name: str = "leaderboard") -> Table:
         "joined by a t-interval over seeds. With one seed they hold for its fitted replicas only. "
         "Where there is no interval, ± is the deviation over seeds."
     )
-    return Table(
+    return ReportTable(
         name, f"Leaderboard on {part.datasets[0]}", caption, cells.fillna("").reset_index(), 1, numbers
     )

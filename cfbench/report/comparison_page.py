@@ -12,7 +12,7 @@ from cfbench.auditing.findings import HEADLINE
 from cfbench.report import audit_figures, audit_tables, sections
 from cfbench.report.comparison import Comparison, Scores, select
 from cfbench.report.effect_figures import effects_section
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
 from cfbench.report.summary import counted
@@ -41,7 +41,7 @@ def comparison_report(runs: Sequence[Found], left_out: Sequence[str], place: Pat
         for ending, part in list(whole.items())[:DATASETS_DRAWN]
     }
     rankings = {ending: _ranking(part, runs) for ending, part in parts.items()}
-    board: list[Table | Picture] = []
+    board: list[ReportTable | Picture] = []
     for ending, part in whole.items():
         board.append(audit_tables.leaderboard(part, f"{LEADERBOARD}{ending}"))
         if (

@@ -7,14 +7,14 @@ from functools import partial
 from cfbench.models.ssm.discovery import Findings
 from cfbench.report import discovery_figures as draw
 from cfbench.report.discovery_summary import edge_cells, headline
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.page import Picture, Report, Section
 from cfbench.runs.folder import Folder
 
 
 def discovery_report(findings: Findings) -> Report:
     edges, names = findings.edges, findings.dataset.panel.ids
-    table = Table(
+    table = ReportTable(
         "edges",
         "Edges",
         "Presence is the probability that the two are linked at that lag, and direction that the link points "

@@ -15,7 +15,7 @@ from cfbench.auditing.effect_findings import percent
 from cfbench.report import style
 from cfbench.report.comparison import Comparison, select
 from cfbench.report.drawing import WIDTH, colours_of, joint_legend, short, ticks
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.page import Picture, Section
 from cfbench.report.summary import number
 
@@ -44,7 +44,7 @@ TABLE_CAPTION = (
 
 def effects_section(parts: Mapping[str, Comparison]) -> Section:
     """`parts` are datasets, by the ending of their files' names."""
-    blocks: list[Table | Picture] = []
+    blocks: list[ReportTable | Picture] = []
     for ending, part in parts.items():
         if part.has("effect_relative"):
             caption = f"Effects on {part.datasets[0]}. Whiskers are standard deviations over replicas."
@@ -60,7 +60,7 @@ def _wide(part: Comparison) -> pd.DataFrame:
     return wide.assign(family=wide["family"].fillna(wide["condition"]))
 
 
-def _table(part: Comparison, ending: str) -> Table:
+def _table(part: Comparison, ending: str) -> ReportTable:
     wide = _wide(part)
     labels = ["model", "condition"] if len(part.models) > 1 else ["condition"]
     texts = {
@@ -68,7 +68,9 @@ def _table(part: Comparison, ending: str) -> Table:
     }
     numbers = part.values[part.values["metric"].isin(COLUMNS)]
     title = f"Effects on {part.datasets[0]}"
-    return Table(f"effects{ending}", title, TABLE_CAPTION, wide[labels].assign(**texts), len(labels), numbers)
+    return ReportTable(
+        f"effects{ending}", title, TABLE_CAPTION, wide[labels].assign(**texts), len(labels), numbers
+    )
 
 
 @style.look()

@@ -38,7 +38,7 @@ def one_line(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     name: str  # of its files
     title: str
     caption: str

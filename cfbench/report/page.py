@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from cfbench.report import style
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.runs.folder import PAGE
 
 
@@ -40,7 +40,7 @@ class Picture:
 class Section:
     title: str
     text: str = ""
-    blocks: Sequence[Table | Picture] = ()
+    blocks: Sequence[ReportTable | Picture] = ()
     points: Sequence[str] = ()
     links: Mapping[str, str] = field(default_factory=dict)  # relative addresses, by their labels
     code: str = ""
@@ -61,8 +61,10 @@ class Report:
     footnote: str = ""
 
     @property
-    def tables(self) -> list[Table]:
-        return [block for section in self.sections for block in section.blocks if isinstance(block, Table)]
+    def tables(self) -> list[ReportTable]:
+        return [
+            block for section in self.sections for block in section.blocks if isinstance(block, ReportTable)
+        ]
 
     @property
     def pictures(self) -> list[Picture]:
@@ -77,7 +79,7 @@ class Report:
             lstrip_blocks=True,
         )
         environment.filters["base64"] = _base64
-        environment.tests["table"] = lambda block: isinstance(block, Table)
+        environment.tests["table"] = lambda block: isinstance(block, ReportTable)
         sections = [section for section in self.sections if not section.empty]
         template = environment.get_template("page.jinja")
         return template.render(report=self, sections=sections, version=metadata.version("cfbench"))

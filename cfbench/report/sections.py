@@ -12,7 +12,7 @@ from cfbench.auditing.doses import curves
 from cfbench.auditing.findings import HEADLINE
 from cfbench.report import audit_figures, audit_tables
 from cfbench.report.comparison import Comparison, select
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.page import Picture, Section
 from cfbench.report.series import Ranking
 
@@ -65,7 +65,7 @@ def example(rankings: Mapping[str, Ranking | None]) -> Section:
 
 
 def worst(rankings: Mapping[str, Ranking | None]) -> Section:
-    blocks: list[Table | Picture] = []
+    blocks: list[ReportTable | Picture] = []
     for ending, ranking in rankings.items():
         if ranking and len(ranking.ids) > 1:
             caption = f"{_whose(ranking)}: the worst series, each in its worst test window."
@@ -87,7 +87,7 @@ def disagreement(comparison: Comparison, drawn: Sequence[Comparison]) -> Section
         "RMSE and pooled disagreement are in the data's units, so the largest series rule them; the scaled "
         "one is a median over series. Whiskers are standard deviations over seeds, or a run's 95% intervals."
     )
-    blocks: list[Table | Picture] = []
+    blocks: list[ReportTable | Picture] = []
     replicated = [
         p.on(p.datasets[0], list(select(p.values, HEADLINE)["model"])) for p in drawn if p.has(HEADLINE)
     ]

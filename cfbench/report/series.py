@@ -17,7 +17,7 @@ from cfbench.data.dataset import Dataset
 from cfbench.report import style
 from cfbench.report.comparison import select
 from cfbench.report.drawing import WIDTH, joint_legend, short, ticks
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.summary import SHOWN, number
 
 # The first of these that a run has decides which series are worst.
@@ -64,7 +64,7 @@ class Ranking:
     def worst(self) -> Figure:
         return _before_and_after(self, self.ids[:DRAWN])
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> ReportTable:
         ids, by_series = self.ids[:LISTED], self.results.by_series
         listed = by_series[by_series["unique_id"].isin(ids)].astype({"unique_id": str})
         wanted = [(self.metric, OBSERVATIONAL), (self.metric, self.condition)]
@@ -80,7 +80,7 @@ class Ranking:
             f"The {len(ids)} worst of {len(self.ids):,} series" if len(ids) < len(self.ids) else "Each series"
         )
         caption = f"By {self.criterion}."
-        return Table(name, title, caption, cells.fillna("").reset_index(), 1, numbers)
+        return ReportTable(name, title, caption, cells.fillna("").reset_index(), 1, numbers)
 
 
 @style.look()

@@ -23,7 +23,7 @@ OnLosses = Callable[[Tensor], None]  # hears the curves so far, [steps, replicas
 
 
 @dataclass(frozen=True)
-class FolderJournal:
+class FolderCheckpointStore:
     folder: Folder
     on_losses: OnLosses | None = None
 
@@ -56,7 +56,9 @@ def fit(
         replicas = saved.load_replicas(folder, model, plan.training)
     else:
         with pool.workers():
-            replicas = model.fit(dataset.train, replace(plan, journal=FolderJournal(folder, on_losses)))
+            replicas = model.fit(
+                dataset.train, replace(plan, journal=FolderCheckpointStore(folder, on_losses))
+            )
         saved.save_fit(folder, dataset, replicas)
     folder.remove(CHECKPOINT)
     folder.record(data_seed=plan.seed, replicas_differ_by=model.replicas_differ_by)

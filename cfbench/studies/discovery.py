@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cfbench import pool, progress
-from cfbench.data.simulators.drifting_graph import RandomSystems, System
+from cfbench.data.simulators.drifting_graph import DriftingSystem, RandomSystems
 from cfbench.errors import InputError, require_count
 from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import Graph
@@ -85,7 +85,7 @@ class DiscoveryStudy:
             "systems.csv": scores,
         }
 
-    def _scores(self, system: System, size: int, seed: int) -> list[tuple[str, str, float, float]]:
+    def _scores(self, system: DriftingSystem, size: int, seed: int) -> list[tuple[str, str, float, float]]:
         """Nowcast errors are in each variable's standard deviations."""
         task = Task(
             system.values[-size - self.nowcast_rows :], size, range(self.variables), 0, self.window, seed

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from cfbench.models.ssm.discovery import find_graph
 from cfbench.models.ssm.families import Start, fit_families
-from cfbench.models.ssm.laws import Laws
+from cfbench.models.ssm.laws import ModelParameters
 from cfbench.models.ssm.nowcast import density_of, metropolis_hastings, next_equations
 from cfbench.models.ssm.posterior import sample_paths
 from cfbench.models.ssm.request import Request
 from cfbench.models.ssm.search import Graph
 from cfbench.models.ssm.settings import Dynamics, Space
-from cfbench.models.ssm.table import INTERCEPT, Design, Family, Table
+from cfbench.models.ssm.table import INTERCEPT, Family, LaggedTable, RegressionBatch
 from cfbench.randomness import stream
 from cfbench.theory.elastic_net import solve_elastic_net
 
@@ -44,12 +44,12 @@ class Task:
         return find_graph(self.values[: self.first], space, Request(lags=self.lags, seed=self.seed))
 
     @cached_property
-    def training(self) -> Table:
-        return Table.whole(self.values[: self.first], self.lags)
+    def training(self) -> LaggedTable:
+        return LaggedTable.whole(self.values[: self.first], self.lags)
 
     @cached_property
-    def table(self) -> Table:
-        return Table.whole(self.values, self.lags, self.training.scaling)
+    def table(self) -> LaggedTable:
+        return LaggedTable.whole(self.values, self.lags, self.training.scaling)
 
     @cached_property
     def full_families(self) -> list[Family]:
@@ -57,7 +57,7 @@ class Task:
         terms = Space(self.values.shape[1], self.lags).terms
         return [Family(target).having(*terms, drifting=True).without((target, 0)) for target in self.targets]
 
-    def up_to_each_row(self, laws: Laws) -> Iterator[Design]:
+    def up_to_each_row(self, laws: ModelParameters) -> Iterator[RegressionBatch]:
         design = laws.design(self.table)
         return (design.rows(slice(row + 1)) for row in range(self.first, len(self.values)))
 

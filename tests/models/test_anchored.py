@@ -11,8 +11,8 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.models.anchored import backbone, network
 from cfbench.models.anchored.backbone import Moments
-from cfbench.models.anchored.forms import Form, Rows
-from cfbench.models.anchored.noise import Law
+from cfbench.models.anchored.forms import BackboneSpec, RegressionRows
+from cfbench.models.anchored.noise import NoiseParameters
 from cfbench.models.interface import Plan
 from cfbench.randomness import Uniforms, stream
 from tests.support import noise, panel_of
@@ -21,7 +21,7 @@ from tests.support import noise, panel_of
 def regressions(coefficients, steps):
     inputs = noise(*coefficients.shape, steps, seed=1)
     target = (coefficients[:, None] @ inputs)[:, 0] + 0.3 * noise(len(inputs), steps, seed=2)
-    return Rows(inputs, target, torch.ones_like(target).bool(), torch.zeros_like(target).long())
+    return RegressionRows(inputs, target, torch.ones_like(target).bool(), torch.zeros_like(target).long())
 
 
 def forecast(replica, query, samples=100):
@@ -58,7 +58,7 @@ def test_series_share_the_coefficients_that_are_alike_and_keep_the_one_that_diff
 
 def test_only_an_exploding_fit_is_damped():
     coefficients = torch.tensor([[1.01, 7.0], [1.3, 7.0]]).double()
-    tamed = backbone.tamed(coefficients, Form((1,)), horizon=50)
+    tamed = backbone.tamed(coefficients, BackboneSpec((1,)), horizon=50)
     assert tamed[0].equal(coefficients[0]) and tamed[1, 1] == 7
     assert tamed[1, 0] > 0 and tamed[1, 0] ** 49 <= 60
 
@@ -144,7 +144,11 @@ def test_growth_in_logs_stays_finite_over_a_long_horizon():
 
 def test_trusting_rows_by_their_errors_leads_to_the_student_t_fit():
     values = noise(1, 2000) + 8.0 * (noise(1, 2000, seed=1) > 1.75)
-    law, usable, centre = Law(half_life=25.0, freedom=3.0), torch.ones_like(values).bool(), values.mean()
+    law, usable, centre = (
+        NoiseParameters(half_life=25.0, freedom=3.0),
+        torch.ones_like(values).bool(),
+        values.mean(),
+    )
     for _ in range(10):
         centre = (law.trust(values - centre, usable) * values).mean()
     assert float(centre) == pytest.approx(student.fit(values[0], f0=3)[1], abs=0.02)

@@ -17,11 +17,11 @@ from cfbench.models.interface import Plan, Training
 from cfbench.models.neural import dropout, training
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.decoding import sample_levels
-from cfbench.models.neural.design import Design
+from cfbench.models.neural.design import WindowSpec
 from cfbench.models.neural.heads import Bins, StudentT
-from cfbench.models.neural.transformer import Block
+from cfbench.models.neural.transformer import AttentionBlock
 from cfbench.models.neural.wavenet import GatedLayer, WaveNetNetwork
-from cfbench.models.neural.windows import Resident
+from cfbench.models.neural.windows import WindowDataset
 from cfbench.randomness import Uniforms, stream
 from examples.own_network import MLP
 from tests.support import noise, panel_of
@@ -52,7 +52,7 @@ def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target,
     panel, horizon = seasonal_panel(), 40
     model = fitted(network(target=target), panel).model
     rows, origins = torch.arange(4), torch.full((4,), panel.length)
-    windows = Resident(Query(panel, horizon), model.design, horizon, regular(panel), CPU).windows(
+    windows = WindowDataset(Query(panel, horizon), model.design, horizon, regular(panel), CPU).windows(
         rows, origins
     )
     uniforms = Uniforms.keyed(0, 0, panel.ids, 3).draw(horizon, 2).permute(2, 3, 0, 1)
@@ -60,7 +60,9 @@ def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target,
         path = sample_levels(model, windows, uniforms, NO_LIMITS)[0][..., 2].T
         values = windows.centre[:, None] + windows.deviation[:, None] * path
         longer = panel_of(torch.cat([panel.values, values], 1), panel.clock)
-        whole = Resident(Query(longer, 0), model.design, horizon, regular(longer), CPU).windows(rows, origins)
+        whole = WindowDataset(Query(longer, 0), model.design, horizon, regular(longer), CPU).windows(
+            rows, origins
+        )
         outputs = model.network(model.inputs(model.inputs.features(whole)))
         again = model.head.draw(outputs[:, -horizon:], uniforms[..., 2].permute(1, 2, 0))[0]
     expected = whole.change if target == "change" else whole.level
@@ -104,7 +106,7 @@ def test_dropout_drops_its_share_and_follows_its_key():
 
 
 def test_a_block_is_torchs_attention_within_its_reach():
-    block, inputs = Block(8, heads=2, reach=3, dropout=0.0), noise(2, 7, 8).float()
+    block, inputs = AttentionBlock(8, heads=2, reach=3, dropout=0.0), noise(2, 7, 8).float()
     mask = torch.full((2, 7, 7), -torch.inf)
     for step in range(7):
         for back in range(min(3, step + 1)):
@@ -205,8 +207,8 @@ def test_the_week_slips_in_some_training_windows_of_long_data(weeks, share):
     hours = torch.arange(weeks * 168).double()[None]
     clock = Clock.of_dates(pd.Timestamp("2024-01-01"), "h")
     panel = panel_of(hours - 100, clock, covariates={"hour": Covariate("known", hours)})
-    design = Design.choose(panel, 24, None, "level")
-    resident = Resident(Query(panel, 0), design, design.span, regular(panel), CPU)
+    design = WindowSpec.choose(panel, 24, None, "level")
+    resident = WindowDataset(Query(panel, 0), design, design.span, regular(panel), CPU)
     batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
     windows = batches.draw(1000, stream("slips"))[0]
     values = windows.level * windows.deviation[:, None]
@@ -224,8 +226,8 @@ def test_the_week_slips_in_some_training_windows_of_long_data(weeks, share):
 def test_without_covariates_half_the_holidays_are_lulls():
     daily = (torch.arange(27 * 168) % 24 >= 12).double()[None]
     panel = panel_of(daily - 5, Clock.of_dates(pd.Timestamp("2024-01-01"), "h"))
-    design = Design.choose(panel, 24, None, "level")
-    resident = Resident(Query(panel, 0), design, design.span, regular(panel), CPU)
+    design = WindowSpec.choose(panel, 24, None, "level")
+    resident = WindowDataset(Query(panel, 0), design, design.span, regular(panel), CPU)
     batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
     windows = batches.draw(2000, stream("lulls"))[0]
     values = windows.centre[:, None] + windows.level * windows.deviation[:, None] + 5

@@ -14,7 +14,7 @@ from cfbench.models.interface import HIGH, LOW, Plan
 from cfbench.models.ssm.differences import wanders
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.models.ssm.nowcast import Density, density_of, metropolis_hastings
-from cfbench.models.ssm.table import Table
+from cfbench.models.ssm.table import LaggedTable
 from cfbench.randomness import Uniforms, stream
 from tests.support import noise, panel_of
 
@@ -100,7 +100,7 @@ def test_a_graph_is_refused_for_series_without_common_dates():
 def test_the_nowcast_equals_quadrature(chain):
     replica, query = chain
     (block,), generator = replica.system.blocks, stream(0)
-    table = Table.whole(query.history.values.T, 3, block.scaling)
+    table = LaggedTable.whole(query.history.values.T, 3, block.scaling)
     density = density_of(block.laws, block.laws.design(table), range(3), generator)
     grid = torch.linspace(-5, 5, 2001).expand(3, -1)
     weights = density.log(grid).softmax(1)

@@ -19,7 +19,7 @@ from cfbench.models.ssm.posterior import sample_paths
 from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import presence, search
 from cfbench.models.ssm.settings import Dynamics, Space
-from cfbench.models.ssm.table import Family, Table
+from cfbench.models.ssm.table import Family, LaggedTable
 from cfbench.randomness import numpy_stream
 from cfbench.studies.discovery import edges_of
 from cfbench.theory import mixture
@@ -81,7 +81,7 @@ def test_moving_one_variable_at_a_time_agrees_with_the_exact_answer(monkeypatch)
 def test_an_edges_bayes_factor_equals_the_integral_over_its_prior(variance):
     values = noise(150, 2)
     values[:, 1] += drifting(150, variance, [0.9], 1) * values[:, 0]
-    table, bare = Table(values, 0), Family(1)
+    table, bare = LaggedTable(values, 0), Family(1)
     without, with_edge = fit_families(
         table, dict.fromkeys([bare, bare.having((0, 0), drifting=True)], Start()), PLAIN
     )
@@ -118,14 +118,17 @@ def test_an_edges_bayes_factor_equals_the_integral_over_its_prior(variance):
 def test_a_second_order_drift_is_recovered():
     values = noise(800, 2)
     values[:, 1] = 0.3 * values[:, 1] + drifting(800, 1.0, [0.9, -0.7], 1) * values[:, 0]
-    (fit,) = fit_families(Table(values, 0), {Family(1, ((0, 0),)): Start()}, Dynamics(2, 0, "gaussian"))
+    (fit,) = fit_families(LaggedTable(values, 0), {Family(1, ((0, 0),)): Start()}, Dynamics(2, 0, "gaussian"))
     np.testing.assert_allclose(np.tanh(fit.end.shapes[0, 0][1:]), [0.9, -0.7], atol=0.1)
 
 
 @pytest.mark.parametrize("order", [1, 2])
 def test_volatility_paths_follow_the_truth_within_their_bands(order):
     truth = drifting(600, 1.0, [0.98], 3)
-    table, dynamics = Table((noise(600) * (truth / 2).exp())[:, None], 0), Dynamics(volatility_order=order)
+    table, dynamics = (
+        LaggedTable((noise(600) * (truth / 2).exp())[:, None], 0),
+        Dynamics(volatility_order=order),
+    )
     (paths,), _ = sample_paths(table, fit_families(table, {Family(0): Start()}, dynamics), dynamics, seed=0)
     errors = paths.log_variance + 2 * table.scaling.spread.log() - truth
     assert errors.square().mean().sqrt() < 0.6 * truth.std()
@@ -142,7 +145,7 @@ def test_lagged_edges_are_found_through_gaps_and_outliers():
         values[t, 1] += gain[t] * values[t, 0]
         values[t, 2] += 0.5 * values[t - 2, 0]
     values[noise(500, 3, seed=5) > 1.7] = torch.nan
-    graph = search(Table.whole(values, 2), Space(3, 2), Dynamics())
+    graph = search(LaggedTable.whole(values, 2), Space(3, 2), Dynamics())
     assert edges_of(graph) == {(0, 0, 1), (0, 1, 0), (0, 2, 2)}
     assert [fit.family.drifting for fit in graph.fits] == [(), ((0, 0),), ()]
     assert graph.fits[0].rate > 0
@@ -151,7 +154,7 @@ def test_lagged_edges_are_found_through_gaps_and_outliers():
 def test_a_constant_edge_under_gaussian_noise_is_sure_but_its_direction_is_not():
     directions = []
     for seed in range(7):
-        graph = search(Table(noise(400, 2, seed=seed).cumsum(1), 0), Space(2, 0), Dynamics())
+        graph = search(LaggedTable(noise(400, 2, seed=seed).cumsum(1), 0), Space(2, 0), Dynamics())
         (edge,) = edges_of(graph)
         assert presence(edge, graph.probability) > 0.99
         directions.append(graph.probability[edge])
@@ -159,19 +162,24 @@ def test_a_constant_edge_under_gaussian_noise_is_sure_but_its_direction_is_not()
 
 
 def test_independent_series_give_an_empty_graph():
-    graphs = [search(Table.whole(noise(200, 4, seed=seed), 1), Space(4, 1), Dynamics()) for seed in range(10)]
+    graphs = [
+        search(LaggedTable.whole(noise(200, 4, seed=seed), 1), Space(4, 1), Dynamics()) for seed in range(10)
+    ]
     assert sum(not edges_of(graph) for graph in graphs) >= 9
 
 
 def test_twelve_variables_are_ordered_by_search():
     system = RandomSystems(12, 400, edge_probability=0.2).draw("test")
-    found, true = edges_of(search(Table(system.values, 0), Space(12, 0), Dynamics())), set(system.paths())
+    found, true = (
+        edges_of(search(LaggedTable(system.values, 0), Space(12, 0), Dynamics())),
+        set(system.paths()),
+    )
     assert 2 * len(found & true) / (len(found) + len(true)) >= 0.8
 
 
 @pytest.mark.parametrize("dynamics", [PLAIN, Dynamics()], ids=["plain", "mixture and volatility"])
 def test_the_posters_estimator_lets_the_reversed_edges_fade(dynamics):
-    (graph,) = saem([Table(chain(), 0)], Space(3, 0), dynamics, iterations=60)
+    (graph,) = saem([LaggedTable(chain(), 0)], Space(3, 0), dynamics, iterations=60)
     assert edges_of(graph) == {(0, 1, 0), (1, 2, 0)}
     assert graph.probability[1, 0, 0] + graph.probability[2, 1, 0] < 0.5
 
@@ -180,7 +188,7 @@ def test_both_estimators_keep_required_edges_and_leave_out_forbidden_ones():
     values = chain(120)
     values[7, 1] = torch.nan
     table, space = (
-        Table.whole(values, 1),
+        LaggedTable.whole(values, 1),
         Space(3, 1, frozenset({(2, 0, 0), (1, 1, 1)}), frozenset({(1, 2, 0)})),
     )
     for graph in (search(table, space, Dynamics()), *saem([table], space, Dynamics(2, 2), iterations=4)):
@@ -191,7 +199,7 @@ def test_both_estimators_keep_required_edges_and_leave_out_forbidden_ones():
 @pytest.mark.parametrize("seed", [5, 8])
 def test_heavy_tails_get_the_likeliest_outlier_rate_and_no_edge(seed):
     values = torch.tensor(numpy_stream("tune", seed).standard_t(3, (1000, 5)))[:, :2]
-    table, dynamics = Table(values, 0), Dynamics(volatility_order=0)
+    table, dynamics = LaggedTable(values, 0), Dynamics(volatility_order=0)
     levels, weights = np.linspace(-2.5, 0.5, 121), mixture.weights(RATES).numpy()
     for fit in fit_families(table, dict.fromkeys([Family(0), Family(1)], Start()), dynamics):
         deviations = np.sqrt(np.outer(np.exp(levels), mixture.SCALES))

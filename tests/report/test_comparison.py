@@ -6,7 +6,7 @@ from scipy import stats
 
 from cfbench.report import audit_figures, audit_tables
 from cfbench.report.comparison import Comparison, Scores
-from cfbench.report.exports import Table
+from cfbench.report.exports import ReportTable
 from cfbench.report.summary import number, with_deviation
 from cfbench.report.verdicts import verdicts
 
@@ -129,7 +129,7 @@ def test_a_deviation_has_the_decimals_of_its_mean():
 
 def table_of(*names):
     cells = pd.DataFrame({"series": names, "a_b": "1.5 ± 0.1"})
-    return Table("name", "50% of <x>", "A_caption.", cells, 1, cells)
+    return ReportTable("name", "50% of <x>", "A_caption.", cells, 1, cells)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from cfbench import theory
 from cfbench.auditing import linear_windows
 from cfbench.auditing.evidence import Evidence
 from cfbench.auditing.interventions import AcrossSeries, WithinSeries
-from cfbench.auditing.linear_windows import MOST_SERIES, MOST_STEPS, Windows, evenly
+from cfbench.auditing.linear_windows import MOST_SERIES, MOST_STEPS, LagWindowMoments, evenly
 from cfbench.auditing.metrics.base import Metric
 from cfbench.data import masked
 from cfbench.data.dataset import Dataset
@@ -93,7 +93,11 @@ def _plug_in_rows(statistical: Tensor, factors: dict[str, Tensor]) -> dict[str, 
 
 
 def _exact_rows(
-    windows: Windows, errors: Tensor, plain: Tensor, changed: Tensor | None, factors: dict[str, Tensor]
+    windows: LagWindowMoments,
+    errors: Tensor,
+    plain: Tensor,
+    changed: Tensor | None,
+    factors: dict[str, Tensor],
 ) -> dict[str, float]:
     excess = (errors @ plain * errors).sum(-1)[:, windows.counted]  # [replicas, series]
     statistical = excess + windows.variance[windows.counted]
@@ -105,7 +109,7 @@ def _exact_rows(
     return rows | {f"{name}_bound_exact": float((factor * excess).mean()) for name, factor in factors.items()}
 
 
-def _exact_windows(evidence: Evidence, replicas: list[VARReplica]) -> Windows | None:
+def _exact_windows(evidence: Evidence, replicas: list[VARReplica]) -> LagWindowMoments | None:
     oracle = evidence.dataset.oracle
     if not isinstance(oracle, LinearOracle) or replicas[0].system.levers.numel():
         return None
@@ -121,7 +125,9 @@ def _exact_windows(evidence: Evidence, replicas: list[VARReplica]) -> Windows | 
     return None
 
 
-def _intervened(plain: Tensor, windows: Windows, dataset: Dataset, intervention: AcrossSeries) -> Tensor:
+def _intervened(
+    plain: Tensor, windows: LagWindowMoments, dataset: Dataset, intervention: AcrossSeries
+) -> Tensor:
     """Γ when each newest value is drawn, on its own, from the values that the other series can donate."""
     panel, rows, train = dataset.panel, windows.rows, dataset.train
     columns = torch.tensor([dataset.cutoff(window) - 1 for window in range(dataset.windows)])

@@ -18,7 +18,7 @@ from cfbench.data.panel import Covariate, Panel, Role
 from cfbench.data.readers.cells import kind_of
 from cfbench.data.readers.clocking import read_clock
 from cfbench.data.readers.roles import Roles
-from cfbench.data.readers.table import Coded, Table
+from cfbench.data.readers.table import Factorised, Table
 from cfbench.data.readers.transposed import VALUE
 from cfbench.errors import InputError, some_of
 
@@ -49,7 +49,7 @@ class Grid:
         return matrix.reshape(self.shape)
 
 
-def series_of(table: Table, columns: Sequence[str]) -> Coded:
+def series_of(table: Table, columns: Sequence[str]) -> Factorised:
     """The series of each row. An id that spans several columns is joined with slashes."""
     codes, ids = np.zeros(len(table), np.int32), [""]
     for at, column in enumerate(columns):
@@ -66,7 +66,7 @@ def series_of(table: Table, columns: Sequence[str]) -> Coded:
         ids = [f"{ids[pair // len(labels)]}/{labels[pair % len(labels)]}" for pair in pairs.tolist()]
         if len(set(ids)) < len(ids):
             raise table.refusal(f"joining {some_of(columns)} with / gives two series one id. Rename one.")
-    return Coded(codes, ids)
+    return Factorised(codes, ids)
 
 
 def assemble(table: Table, roles: Roles) -> Panel:

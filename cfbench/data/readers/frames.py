@@ -1,17 +1,15 @@
-"""DataFrames and Parquet files, whose columns already have types."""
+"""DataFrames, whose columns already have types."""
 
 from __future__ import annotations
-
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cfbench.data.limits import MAX_CELLS, MAX_SERIES
+from cfbench.data.limits import MAX_SERIES
 from cfbench.data.readers.layout import Layout
 from cfbench.data.readers.table import Table, as_text, named_columns
-from cfbench.errors import InputError, require_count
+from cfbench.errors import require_count
 
 
 def read_frame(name: str, data: pd.DataFrame | pd.Series, layout: Layout) -> Table:
@@ -29,32 +27,6 @@ def read_frame(name: str, data: pd.DataFrame | pd.Series, layout: Layout) -> Tab
     return Table(name, columns, range(len(frame)), layout)
 
 
-def read_parquet(path: Path, layout: Layout) -> Table:
-    from pyarrow import parquet
-
-    from cfbench.data.readers.entries import read_entries
-
-    with path.open("rb") as file:
-        metadata = parquet.read_metadata(file)
-        if metadata.num_rows * metadata.num_columns > MAX_CELLS:
-            raise InputError(f"{path} has more cells than the limit of {MAX_CELLS:,}. Keep fewer of them.")
-        schema = metadata.schema.to_arrow_schema()
-        texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
-        cells = parquet.ParquetFile(file, read_dictionary=texts).read()
-    if "target" in schema.names and pa.types.is_nested(schema.field("target").type):
-        return read_entries(str(path), cells.to_pandas().to_dict("records"), layout, path.parent)
-    saved_by_pandas = cells.schema.pandas_metadata or {}
-    index = [level for level in saved_by_pandas.get("index_columns", []) if not _is_default_index(level)]
-    periods = any(column["numpy_type"].startswith("period") for column in saved_by_pandas.get("columns", []))
-    if index or periods:
-        table = read_frame(str(path), cells.to_pandas(), layout)
-        table.rows = range(1, len(cells) + 1)
-        return table
-    flat = cells.select([at for at, column in enumerate(schema) if not pa.types.is_nested(column.type)])
-    columns = named_columns(str(path), flat.column_names, flat.columns)
-    return Table(str(path), columns, range(1, len(cells) + 1), layout)
-
-
 def period_dates(periods: pd.PeriodIndex) -> pd.DatetimeIndex:
     """The first moment of each period; but a week goes by its last day, as in its frequency's name."""
     weekly = periods.freq.name.startswith("W")
@@ -63,10 +35,6 @@ def period_dates(periods: pd.PeriodIndex) -> pd.DatetimeIndex:
         if weekly
         else periods.to_timestamp()
     )
-
-
-def _is_default_index(level: str | dict[str, object]) -> bool:
-    return isinstance(level, dict) and (level["name"], level["start"], level["step"]) == (None, 0, 1)
 
 
 def _header(header: object) -> str:

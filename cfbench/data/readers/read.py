@@ -16,8 +16,9 @@ from cfbench.data.panel import Panel
 from cfbench.data.readers.assemble import assemble
 from cfbench.data.readers.delimited import read_delimited
 from cfbench.data.readers.entries import read_entries, read_json_lines, read_tsf
-from cfbench.data.readers.frames import read_frame, read_parquet
+from cfbench.data.readers.frames import read_frame
 from cfbench.data.readers.layout import Layout
+from cfbench.data.readers.parquet import read_parquet
 from cfbench.data.readers.roles import Roles, find_roles
 from cfbench.data.readers.streams import format_of, require_text_fits
 from cfbench.data.readers.table import Table

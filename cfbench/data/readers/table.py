@@ -22,7 +22,7 @@ from cfbench.errors import InputError, some_of
 _SAMPLE = 24  # cells that decide what a column holds
 
 
-class Coded(NamedTuple):
+class Factorised(NamedTuple):
     """A column as its distinct values, and each row's place among them (-1 where empty)."""
 
     codes: np.ndarray
@@ -90,20 +90,20 @@ class Table:
     def kinds_besides(self, taken: Collection[str]) -> dict[str, Kind]:
         return {column: self.kind(column) for column in self.cells if column not in taken}
 
-    def distinct(self, column: str) -> Coded:
+    def distinct(self, column: str) -> Factorised:
         """The values are a pyarrow array."""
         if column not in self._coded:
             self._coded[column] = _encoded(self.cells[column])
         return self._coded[column]
 
-    def labels(self, column: str) -> Coded:
+    def labels(self, column: str) -> Factorised:
         """The values are a list of names. NA is one like any other."""
         codes, values = self.distinct(column)
         names = [tidy(as_text(value)) for value in values.to_pylist()]
         if all(re.fullmatch(r"\d+\.0", name) for name in names):
             names = [name.removesuffix(".0") for name in names]  # whole numbers, once saved as floats
         merged, kept = pd.factorize(np.array([name or None for name in names], dtype=object))
-        return Coded(codes if len(kept) == len(names) else np.append(merged, -1)[codes], list(kept))
+        return Factorised(codes if len(kept) == len(names) else np.append(merged, -1)[codes], list(kept))
 
     def taken(self, column: str, positions: np.ndarray) -> pa.ChunkedArray:
         """Cells in another order, as often as asked. Text is stored only once."""
@@ -172,7 +172,7 @@ class Table:
         return mark or "."
 
     @cached_property
-    def _coded(self) -> dict[str, Coded]:
+    def _coded(self) -> dict[str, Factorised]:
         return {}
 
     @cached_property
@@ -207,17 +207,19 @@ def _is_numeric(cells: pa.ChunkedArray) -> bool:
     return any(check(cells.type) for check in checks)
 
 
-def _encoded(cells: pa.ChunkedArray) -> Coded:
+def _encoded(cells: pa.ChunkedArray) -> Factorised:
     if not len(cells) or pa.types.is_null(cells.type):
-        return Coded(np.full(len(cells), -1), pa.array([], pa.string()))
+        return Factorised(np.full(len(cells), -1), pa.array([], pa.string()))
     if pa.types.is_dictionary(cells.type):
         cells = cells.unify_dictionaries()
     elif not cells.null_count and _ascends(cells[:100_000]) and _ascends(cells):
-        return Coded(np.arange(len(cells)), cells.combine_chunks())  # no need to hash one long series' times
+        return Factorised(
+            np.arange(len(cells)), cells.combine_chunks()
+        )  # no need to hash one long series' times
     else:
         cells = cells.dictionary_encode()
     codes = pa.chunked_array([part.indices for part in cells.chunks])
-    return Coded(codes.cast(pa.int32()).fill_null(-1).to_numpy(), cells.chunks[-1].dictionary)
+    return Factorised(codes.cast(pa.int32()).fill_null(-1).to_numpy(), cells.chunks[-1].dictionary)
 
 
 def _ascends(cells: pa.ChunkedArray) -> bool:

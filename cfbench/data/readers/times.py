@@ -16,7 +16,7 @@ from cfbench.data.readers import frequency, numbers
 from cfbench.data.readers.cells import MISSING, plain_name, usual_kind
 from cfbench.data.readers.dates import Dates
 from cfbench.data.readers.periods import covered_ticks
-from cfbench.data.readers.table import Coded, Table
+from cfbench.data.readers.table import Factorised, Table
 from cfbench.errors import InputError
 
 # What goes before each part of a date that is spread over columns.
@@ -120,7 +120,7 @@ def read_times(table: Table, columns: Sequence[str], dated: bool | None) -> Time
     return times
 
 
-def _distinct(table: Table, columns: Sequence[str]) -> Coded:
+def _distinct(table: Table, columns: Sequence[str]) -> Factorised:
     """Several columns, such as a date and a time or a year and a month, are joined into one text."""
     if len(columns) == 1:
         return table.distinct(columns[0])
@@ -135,7 +135,7 @@ def _distinct(table: Table, columns: Sequence[str]) -> Coded:
             labels = [label if ":" in label else f"{label}:00" for label in labels]
         parts.append(pa.array(labels, pa.string()).take(pa.array(codes, mask=codes < 0)))
     joined = pc.binary_join_element_wise(*parts, "").dictionary_encode()
-    return Coded(joined.indices.fill_null(-1).to_numpy(), joined.dictionary)
+    return Factorised(joined.indices.fill_null(-1).to_numpy(), joined.dictionary)
 
 
 def ambiguous_dates(table: Table, times: Times) -> InputError:

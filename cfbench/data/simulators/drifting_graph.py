@@ -15,7 +15,7 @@ from cfbench.theory.drift import Drift
 from cfbench.theory.rollout import Wiring, rollout
 
 
-class System(NamedTuple):
+class DriftingSystem(NamedTuple):
     """One system's laws and one history of it, in float64. An equation has a slot for each edge into it."""
 
     wiring: Wiring
@@ -64,7 +64,7 @@ class RandomSystems:
             if not isinstance(value := getattr(self, name), int | float) or not 0 <= value <= 1:
                 raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
 
-    def draw(self, *key: int | str) -> System:
+    def draw(self, *key: int | str) -> DriftingSystem:
         generator, count = stream("drifting graph", *key), self.variables
 
         def uniform(low: float, high: float, *shape: int) -> Tensor:
@@ -105,6 +105,6 @@ class RandomSystems:
         rest, free = torch.zeros(self.lags, count, 1), torch.full((self.steps, count, 1), torch.nan)
         values = rollout(wiring, rest, free, coefficients[..., None], shocks[..., None])[..., 0]
         observed = uniform(0, 1, self.steps, count) >= self.missing
-        return System(
+        return DriftingSystem(
             wiring, mean, drift, level, volatility, coefficients, log_variances, shocks, values, observed
         )

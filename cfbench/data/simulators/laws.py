@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import softshrink
 
 
-class Law(NamedTuple):
+class NonlinearMap(NamedTuple):
     lags: tuple[int, ...]
     mean: Callable[..., Tensor]  # of the values at those lags
     saturates: bool = False  # whether its response to a large edit levels off, wholly or in part
@@ -35,16 +35,20 @@ def _mackey_glass(last: Tensor, delayed: Tensor) -> Tensor:
 
 
 LAWS = {
-    "tanh": Law((1, 2), lambda a, b: _soft_limit(1.7 * a - 0.75 * b, 8), saturates=True),
-    "clipped": Law((1, 2), lambda a, b: (1.5 * a - 0.6 * b).clamp(-5, 5), saturates=True),
-    "momentum": Law((1, 2), lambda a, b: 0.85 * a + _soft_limit(0.9 * (a - b), 1.5), saturates=True),
-    "rational": Law((1, 2), lambda a, b: 0.3 * a + _hump(1.3 * a - 0.65 * b, 7), saturates=True),
-    "sluggish": Law((1, 2, 3), lambda a, b, c: _soft_limit(a, 2.5) + 0.3 * b + 0.2 * c, saturates=True),
-    "threshold": Law((1, 2), lambda a, b: torch.where(a > 0, 1.5 * a - 0.65 * b, 0.9 * a - 0.05 * b)),
-    "transition": Law((1, 2), lambda a, b: (1.5 * a - 0.7 * b).lerp(0.8 * a + 0.1 * b, b.sigmoid())),
-    "exponential": Law((1, 2), lambda a, b: (1.4 + 0.5 * (-a.square() / 8).exp()) * a - 0.6 * b),
-    "pendulum": Law((1, 2), lambda a, b: 1.65 * a - 0.7 * b - 0.6 * (a / 2).sin()),
-    "amplifying": Law((1, 2), lambda a, b: 1.2 * a - 0.3 * b + 0.5 * softshrink(a - b, 1.5)),
-    "interaction": Law((1, 2, 3), lambda a, b, c: (1.25 + _soft_limit(c / 10, 0.25)) * a - 0.55 * b),
-    "mackey_glass": Law((1, 18), _mackey_glass),
+    "tanh": NonlinearMap((1, 2), lambda a, b: _soft_limit(1.7 * a - 0.75 * b, 8), saturates=True),
+    "clipped": NonlinearMap((1, 2), lambda a, b: (1.5 * a - 0.6 * b).clamp(-5, 5), saturates=True),
+    "momentum": NonlinearMap((1, 2), lambda a, b: 0.85 * a + _soft_limit(0.9 * (a - b), 1.5), saturates=True),
+    "rational": NonlinearMap((1, 2), lambda a, b: 0.3 * a + _hump(1.3 * a - 0.65 * b, 7), saturates=True),
+    "sluggish": NonlinearMap(
+        (1, 2, 3), lambda a, b, c: _soft_limit(a, 2.5) + 0.3 * b + 0.2 * c, saturates=True
+    ),
+    "threshold": NonlinearMap(
+        (1, 2), lambda a, b: torch.where(a > 0, 1.5 * a - 0.65 * b, 0.9 * a - 0.05 * b)
+    ),
+    "transition": NonlinearMap((1, 2), lambda a, b: (1.5 * a - 0.7 * b).lerp(0.8 * a + 0.1 * b, b.sigmoid())),
+    "exponential": NonlinearMap((1, 2), lambda a, b: (1.4 + 0.5 * (-a.square() / 8).exp()) * a - 0.6 * b),
+    "pendulum": NonlinearMap((1, 2), lambda a, b: 1.65 * a - 0.7 * b - 0.6 * (a / 2).sin()),
+    "amplifying": NonlinearMap((1, 2), lambda a, b: 1.2 * a - 0.3 * b + 0.5 * softshrink(a - b, 1.5)),
+    "interaction": NonlinearMap((1, 2, 3), lambda a, b, c: (1.25 + _soft_limit(c / 10, 0.25)) * a - 0.55 * b),
+    "mackey_glass": NonlinearMap((1, 18), _mackey_glass),
 }

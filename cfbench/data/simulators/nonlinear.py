@@ -14,7 +14,7 @@ from cfbench.data.dataset import Dataset, Oracle, Truth
 from cfbench.data.edits import Edit, Query
 from cfbench.data.simulators.base import Simulator
 from cfbench.data.simulators.dials import require_within, spread_scales
-from cfbench.data.simulators.laws import LAWS, Law
+from cfbench.data.simulators.laws import LAWS, NonlinearMap
 from cfbench.errors import require_choice
 from cfbench.randomness import stream
 
@@ -54,7 +54,7 @@ class NonlinearAR(Simulator):
 class NonlinearOracle(Oracle):
     """Exact one step ahead; further on, an average over mirrored pairs of paths, the same for all edits."""
 
-    law: Law
+    law: NonlinearMap
     scale: Tensor  # [series, 1]
     noise: Tensor  # [time, series]
     seed: int
@@ -81,7 +81,7 @@ class NonlinearOracle(Oracle):
 
 
 def _means(
-    law: Law, start: Tensor, noise: Tensor | Iterator[Tensor], forced: Tensor | None = None
+    law: NonlinearMap, start: Tensor, noise: Tensor | Iterator[Tensor], forced: Tensor | None = None
 ) -> Iterator[Tensor]:
     """Each step's value before its own noise is added. Time comes first in all arguments."""
     recent = list(start)

@@ -12,7 +12,7 @@ from cfbench.data.clock import Clock
 from cfbench.data.dataset import Dataset, Oracle, Truth
 from cfbench.data.edits import Edit, Query
 from cfbench.data.simulators.base import Simulator
-from cfbench.data.simulators.drifting_graph import RandomSystems, System
+from cfbench.data.simulators.drifting_graph import DriftingSystem, RandomSystems
 from cfbench.randomness import stream
 from cfbench.theory import mixture
 from cfbench.theory.drift import Drift
@@ -57,7 +57,7 @@ class TimeVaryingOracle(Oracle):
     An edit moves values only: the coefficients are no function of them.
     """
 
-    system: System
+    system: DriftingSystem
     outlier_rate: float
     seed: int
 

@@ -13,7 +13,7 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_count
-from cfbench.models.adapters.outside import Outside, outside_code, unused_note
+from cfbench.models.adapters.outside import ExternalReplica, outside_code, unused_note
 from cfbench.models.adapters.seen import TrainedUntil
 from cfbench.models.interface import LEVELS, Forecast, Forecaster, Plan, Replica, State, Training
 
@@ -65,7 +65,7 @@ class ChronosBolt(Forecaster):
         return replica
 
 
-class ChronosReplica(Outside):
+class ChronosReplica(ExternalReplica):
     def __init__(self, pipeline: Any, name: str, state: State) -> None:
         super().__init__(name, state["index"])
         self.pipeline, self._state, self.notes = pipeline, state, state["notes"]

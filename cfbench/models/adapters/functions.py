@@ -13,11 +13,11 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel, decoded
 from cfbench.errors import ModelError
 from cfbench.models.adapters.frame_answers import read_answer
-from cfbench.models.adapters.outside import Outside, summarised, unused_note
+from cfbench.models.adapters.outside import ExternalReplica, summarised, unused_note
 from cfbench.models.interface import Forecast
 
 
-class ArrayReplica(Outside):
+class ArrayReplica(ExternalReplica):
     called_as = "f(history: ndarray, horizon: int)"
 
     def __init__(self, function: Callable[..., Any], name: str, index: int, train: Panel) -> None:
@@ -30,7 +30,7 @@ class ArrayReplica(Outside):
         return _from_array(answer, self.name, query)
 
 
-class FrameReplica(Outside):
+class FrameReplica(ExternalReplica):
     called_as = "f(history_df, future_df)"
 
     def __init__(

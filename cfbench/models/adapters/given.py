@@ -15,7 +15,7 @@ from cfbench.errors import InputError, ModelError, require_choice, require_count
 from cfbench.models.adapters.functions import ArrayReplica, FrameReplica, with_users_ids
 from cfbench.models.adapters.gluonts_estimator import GluonTS
 from cfbench.models.adapters.gluonts_predictor import PredictorReplica, require_reach
-from cfbench.models.adapters.outside import Outside, outside_code
+from cfbench.models.adapters.outside import ExternalReplica, outside_code
 from cfbench.models.adapters.seen import TrainedUntil
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
 from cfbench.randomness import key_to_seed
@@ -87,7 +87,7 @@ class Given(Forecaster):
         seed = key_to_seed(plan.seed, "replica", index) % 2**31  # what every library takes as a seed
         if isinstance(member, Forecaster):
             replica = member.fit(train, replace(plan, replicas=1, seed=seed, journal=None))[0]
-            if isinstance(replica, Outside):
+            if isinstance(replica, ExternalReplica):
                 replica.index = index
             return replica
         if not _trains(member):
@@ -103,7 +103,7 @@ class Given(Forecaster):
             )
         return self._fitted(_recognised(made), f"What {name} returned", index, train, plan)
 
-    def _fitted(self, model: Any, name: str, index: int, train: Panel, plan: Plan) -> Outside:
+    def _fitted(self, model: Any, name: str, index: int, train: Panel, plan: Plan) -> ExternalReplica:
         if not isinstance(model, Function):
             require_reach(model, name, plan.horizon)
             return PredictorReplica.on(train, model, name, index)

@@ -15,13 +15,13 @@ from cfbench.data.panel import Panel
 from cfbench.errors import InputError, ModelError
 from cfbench.models import summaries
 from cfbench.models.adapters.gluonts_fields import Codes, entries, field_of
-from cfbench.models.adapters.outside import Outside, outside_code, summarised, unused_note
+from cfbench.models.adapters.outside import ExternalReplica, outside_code, summarised, unused_note
 from cfbench.models.interface import LEVELS, Forecast, State
 
 SERIES_PER_CHUNK = 1024
 
 
-class PredictorReplica(Outside):
+class PredictorReplica(ExternalReplica):
     def __init__(
         self, predictor: Any, name: str, index: int, covariates: Sequence[str], codes: Codes | None = None
     ) -> None:

@@ -50,7 +50,7 @@ def outside_code(name: str, *key: int | str) -> Iterator[None]:
         random.setstate(python_state)
 
 
-class Outside(Replica):
+class ExternalReplica(Replica):
     """A forecaster that draws its own random numbers.
 
     Giving all calls one seed would not share them: a rejection sampler, such as torch's Student-t, falls out

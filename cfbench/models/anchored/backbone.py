@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cfbench.models.anchored.forms import Form, Rows
+from cfbench.models.anchored.forms import BackboneSpec, RegressionRows
 from cfbench.theory.linear_system import System
 
 ROUNDS = 8
@@ -29,7 +29,7 @@ class Moments(NamedTuple):
     rows: Tensor  # [series] their total weight
 
     @classmethod
-    def of(cls, rows: Rows, weights: Tensor | None = None) -> Moments:
+    def of(cls, rows: RegressionRows, weights: Tensor | None = None) -> Moments:
         weights = rows.usable.double() if weights is None else weights * rows.usable
         weighted = rows.inputs * weights[:, None]
         squares = (rows.target.square() * weights).sum(1)
@@ -132,19 +132,19 @@ def _steadied(own: Tensor, count: Tensor, typical: Tensor) -> Tensor:
     return own.log().lerp(typical.log(), BORROWED_ROWS / (BORROWED_ROWS + count)).exp()
 
 
-def hedged(coefficients: Tensor, form: Form, season: int) -> Tensor:
+def hedged(coefficients: Tensor, form: BackboneSpec, season: int) -> Tensor:
     """[series, columns]"""
     weights, rest = coefficients.tensor_split([len(form.lags)], 1)
     system = system_of(weights, form)._replace(levers=rest[:, None]).hedged(form.hedge, season)
     return torch.cat([system.weights.flatten(1), system.levers[:, 0]], 1)
 
 
-def system_of(weights: Tensor, form: Form) -> System:
+def system_of(weights: Tensor, form: BackboneSpec) -> System:
     """From the lags' coefficients [series, lags]."""
     return System.alone(torch.tensor(form.lags), weights)
 
 
-def tamed(coefficients: Tensor, form: Form, horizon: int) -> Tensor:
+def tamed(coefficients: Tensor, form: BackboneSpec, horizon: int) -> Tensor:
     """[series, columns]. A slightly unstable fit is normal; one that explodes by the horizon is damped."""
     lags = torch.tensor(form.lags)
     weights, rest = coefficients.tensor_split([len(lags)], 1)

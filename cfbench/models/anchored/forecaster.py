@@ -13,8 +13,8 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import require_choice, require_count
 from cfbench.models.anchored import pilot
-from cfbench.models.anchored.forms import Form, Series, forms_for
-from cfbench.models.anchored.members import Member, Own, Prepared, Shared
+from cfbench.models.anchored.forms import BackboneSpec, Series, forms_for
+from cfbench.models.anchored.members import Member, Own, Shared, WeightedRows
 from cfbench.models.anchored.paths import sample_paths
 from cfbench.models.anchored.scalings import common_scaling
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
@@ -81,7 +81,7 @@ class Anchored(Forecaster):
     def restore(self, state: State, training: Training) -> Replica:
         return AnchoredReplica(state)
 
-    def _pilots(self, train: Panel, horizon: int) -> tuple[View, Panel, list[pilot.Pilot]]:
+    def _pilots(self, train: Panel, horizon: int) -> tuple[View, Panel, list[pilot.EmpiricalBayesFit]]:
         """One for each form, and the transformed panel. Series that follow one law share a scale."""
         transform, train = TargetTransform.fit(train, self.log)
         view = View(transform, Levers.learn(train, transform), usable_season(train))
@@ -113,13 +113,15 @@ def _fit_replicas(train: Panel, plan: Plan, view: View, replicas: list[list[Shar
     effects = pool.run(effects_of, range(len(replicas)))
 
     def fit(among: slice) -> list[list[Own]]:
-        forms: dict[Form, Prepared] = {}
+        forms: dict[BackboneSpec, WeightedRows] = {}
         fits = []
         for replica, members in enumerate(replicas):
             if not forms or effects[replica].numel():
                 series = view.series(Query(train, 0), torch.arange(train.series)[among], effects[replica])
                 robust = view.transform.log[among]
-                forms = {form: Prepared.of(series.rows(form), one, robust) for form, one in pilots.items()}
+                forms = {
+                    form: WeightedRows.of(series.rows(form), one, robust) for form, one in pilots.items()
+                }
             streams = (stream(plan.seed, replica, index, among.start) for index in range(len(members)))
             fits.append(
                 [
@@ -140,7 +142,7 @@ def _chunks(train: Panel) -> list[slice]:
     return pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS))
 
 
-def _notes(train: Panel, pilots: list[pilot.Pilot]) -> tuple[str, ...]:
+def _notes(train: Panel, pilots: list[pilot.EmpiricalBayesFit]) -> tuple[str, ...]:
     read = sorted({one.form.lags[column] for one in pilots for column in one.columns or ()})
     network = f"a network on lags {', '.join(map(str, read))}" if read else "no network, which did not help"
     notes = [f"Anchored: series on {'one scale' if pilots[0].common else 'their own scales'}, and {network}."]

@@ -19,7 +19,7 @@ HARMONICS = 6
 WEEKLY_HARMONICS = (1, 2, 3, 4, 5, 6, 8, 9, 13, 15)  # those beside 7 and 14 let a day's shape vary
 
 
-class Form(NamedTuple):
+class BackboneSpec(NamedTuple):
     lags: tuple[int, ...]
     frequencies: tuple[float, ...] = ()  # of waves, in cycles a step
     hedge: float = 0.0  # the share of each step that just repeats the last season
@@ -35,7 +35,7 @@ class Series(NamedTuple):
     def ticks(self, start: int, steps: int) -> Tensor:
         return self.first_ticks[:, None] + torch.arange(start, start + steps)
 
-    def given(self, form: Form, start: int, steps: int) -> Tensor:
+    def given(self, form: BackboneSpec, start: int, steps: int) -> Tensor:
         """The regressors [series, steps, columns] that the target does not move. The last is 1."""
         # Most series share their first tick, and sines are slow.
         firsts, place = self.first_ticks.unique(return_inverse=True)
@@ -46,7 +46,7 @@ class Series(NamedTuple):
             [self.data.covariates_from(torch.tensor([start]), steps, 0, self.reach)[:, 0, 0], waves], -1
         )
 
-    def rows(self, form: Form, most: int = MAX_ROWS) -> Rows:
+    def rows(self, form: BackboneSpec, most: int = MAX_ROWS) -> RegressionRows:
         """The latest steps."""
         values = self.data.values[:, 0]
         steps = min(values.shape[1], most)
@@ -54,10 +54,10 @@ class Series(NamedTuple):
         lagged = LagFeatures.of(form.lags).read(values, start)
         usable = self.data.observed[:, 0, start:] & ~lagged.sum(1).isnan()
         inputs = torch.cat([lagged, self.given(form, start, steps).mT], 1).masked_fill_(~usable[:, None], 0.0)
-        return Rows(inputs, values[:, start:].where(usable, 0.0), usable, self.ticks(start, steps))
+        return RegressionRows(inputs, values[:, start:].where(usable, 0.0), usable, self.ticks(start, steps))
 
 
-class Rows(NamedTuple):
+class RegressionRows(NamedTuple):
     """Regression rows, which hold 0 where they are not usable."""
 
     inputs: Tensor  # [series, columns, steps]: the lags, then what is given
@@ -69,11 +69,11 @@ class Rows(NamedTuple):
         return self.target - (coefficients[:, None] @ self.inputs)[:, 0]
 
 
-def forms_for(train: Panel) -> list[Form]:
+def forms_for(train: Panel) -> list[BackboneSpec]:
     """A season can be copied from the last cycles or be a fixed profile. The two err in different ways."""
     length, cycles = train.typical_length(), cycles_of(train)
     if not cycles:
-        return [Form(tuple(range(1, min(max(length // 10, 1), LONGEST_ORDER) + 1)))]
+        return [BackboneSpec(tuple(range(1, min(max(length // 10, 1), LONGEST_ORDER) + 1)))]
 
     def around(some: list[int]) -> tuple[int, ...]:
         return tuple(
@@ -87,6 +87,6 @@ def forms_for(train: Panel) -> list[Form]:
     waves += [k / week for k in WEEKLY_HARMONICS if weeks]
     years = [year] if (year := usable_year(train)) else []
     return [
-        Form(around([season, *weeks, *years] if weeks else cycles)),
-        Form(around(two + years), tuple(waves)),
+        BackboneSpec(around([season, *weeks, *years] if weeks else cycles)),
+        BackboneSpec(around(two + years), tuple(waves)),
     ]

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from cfbench.models.anchored import backbone, network, noise
 from cfbench.models.anchored.backbone import Moments, Prior
-from cfbench.models.anchored.forms import SHORT_LAGS, Form, Rows, Series
+from cfbench.models.anchored.forms import SHORT_LAGS, BackboneSpec, RegressionRows, Series
 from cfbench.models.anchored.network import Network
-from cfbench.models.anchored.pilot import Pilot, without
+from cfbench.models.anchored.pilot import EmpiricalBayesFit, without
 from cfbench.models.interface import State
 from cfbench.models.jackknife import least_squares
 from cfbench.randomness import block_weights
@@ -28,15 +28,15 @@ class Own(NamedTuple):
     whitener: Tensor
 
 
-class Prepared(NamedTuple):
+class WeightedRows(NamedTuple):
     """Some series, as all members of one form meet them."""
 
-    rows: Rows
+    rows: RegressionRows
     variances: Tensor  # [series] of the noise, under the pilot's fit
     trust: Tensor | None  # as the pilot's
 
     @classmethod
-    def of(cls, rows: Rows, pilot: Pilot, robust: Tensor) -> Prepared:
+    def of(cls, rows: RegressionRows, pilot: EmpiricalBayesFit, robust: Tensor) -> WeightedRows:
         linear, moments = rows, Moments.of(rows)
         variances = pilot.prior.noise(moments)
         if pilot.network:
@@ -52,7 +52,7 @@ class Prepared(NamedTuple):
 class Shared(NamedTuple):
     """What a member learns from the pilot's sample, before it meets every series."""
 
-    pilot: Pilot
+    pilot: EmpiricalBayesFit
     prior: Prior
     network: Network | None
 
@@ -63,7 +63,7 @@ class Shared(NamedTuple):
         )
 
     @classmethod
-    def fit(cls, pilot: Pilot, units: int, season: int, generator: torch.Generator) -> Shared:
+    def fit(cls, pilot: EmpiricalBayesFit, units: int, season: int, generator: torch.Generator) -> Shared:
         weights, net = _bootstrap(pilot.rows, season, generator), None
         if pilot.columns:
             inputs, residuals, places = pilot.network_rows(pilot.rows.usable)
@@ -76,7 +76,7 @@ class Shared(NamedTuple):
         prior, _ = pilot.prior.recentred(moments, pilot.noise, pilot.prior.covariances(moments, pilot.noise))
         return cls(pilot, prior, net)
 
-    def own(self, prepared: Prepared, season: int, horizon: int, generator: torch.Generator) -> Own:
+    def own(self, prepared: WeightedRows, season: int, horizon: int, generator: torch.Generator) -> Own:
         rows, variances, trust = prepared
         form, unit = self.pilot.form, self.pilot.unit(variances)
         rows = without(rows, self.network, unit)
@@ -89,7 +89,7 @@ class Shared(NamedTuple):
         )
 
 
-def _bootstrap(rows: Rows, season: int, generator: torch.Generator) -> Tensor:
+def _bootstrap(rows: RegressionRows, season: int, generator: torch.Generator) -> Tensor:
     return block_weights(rows.target.shape[:1], rows.target.shape[1], season, generator)
 
 
@@ -98,9 +98,9 @@ def _trusted(weights: Tensor, trust: Tensor | None) -> Tensor:
 
 
 class Member(NamedTuple):
-    form: Form
+    form: BackboneSpec
     network: Network | None
-    law: noise.Law
+    law: noise.NoiseParameters
     own: Own
 
     def refitted(self, chunks: Sequence[tuple[slice, Series]], weights: Tensor) -> Member:
@@ -121,4 +121,6 @@ class Member(NamedTuple):
     @classmethod
     def restore(cls, state: State) -> Member:
         net = state["network"] and Network(*state["network"])
-        return cls(Form(*state["form"]), net, noise.Law(*state["law"]), Own(*state["own"]))
+        return cls(
+            BackboneSpec(*state["form"]), net, noise.NoiseParameters(*state["law"]), Own(*state["own"])
+        )

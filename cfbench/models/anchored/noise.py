@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
-from cfbench.models.anchored.forms import Rows
+from cfbench.models.anchored.forms import RegressionRows
 
 RECENT_ROWS = 400
 HALF_LIVES = (6.0, 25.0, 100.0, 400.0)
@@ -19,14 +19,14 @@ ORIGINS = 12
 SLOPE_DOUBT = 0.03  # the deviation added for each deviation that a history lies outside the training data
 
 
-class Law(NamedTuple):
+class NoiseParameters(NamedTuple):
     """What all series share."""
 
     half_life: float  # of the weights on recent errors
     freedom: float
 
     @classmethod
-    def choose(cls, errors: Tensor, rows: Rows, season: int, horizon: int) -> Law:
+    def choose(cls, errors: Tensor, rows: RegressionRows, season: int, horizon: int) -> NoiseParameters:
         """By how well each would have told the size of the errors [series, steps] of the next horizon."""
         sizes = (errors / at(profile_of(errors, rows, season), rows.ticks)).abs()
         steps = torch.arange(sizes.shape[1])
@@ -41,7 +41,7 @@ class Law(NamedTuple):
         fits = student.log_prob(scores[:: 1 + len(scores) // 20_000, None]).sum(0)
         return cls(HALF_LIVES[best], FREEDOMS[int(fits.argmax())])
 
-    def recent_size(self, errors: Tensor, rows: Rows, profile: Tensor) -> Tensor:
+    def recent_size(self, errors: Tensor, rows: RegressionRows, profile: Tensor) -> Tensor:
         """[series]: the size of the latest errors, where the profile's is 1."""
         ages = torch.arange(errors.shape[1]).flip(0)[None]
         return _recent((errors / at(profile, rows.ticks)).abs(), rows.usable, ages, self.half_life)[:, 0]
@@ -53,7 +53,7 @@ class Law(NamedTuple):
         return weights / masked.mean(weights, usable)[:, None].clamp(min=1e-12)
 
 
-def profile_of(errors: Tensor, rows: Rows, season: int, noise: Tensor | None = None) -> Tensor:
+def profile_of(errors: Tensor, rows: RegressionRows, season: int, noise: Tensor | None = None) -> Tensor:
     """The mean absolute error [series, season] at each point of the season.
 
     Given the series' `noise` variances, it is scaled to them: errors on fitted rows are too small.
@@ -94,7 +94,7 @@ class Novelty(NamedTuple):
     whitener: Tensor  # [series, lags, lags]
 
     @classmethod
-    def of(cls, rows: Rows, lags: int, noise: Tensor) -> Novelty:
+    def of(cls, rows: RegressionRows, lags: int, noise: Tensor) -> Novelty:
         inputs, usable = rows.inputs[:, :lags], rows.usable[:, None]
         centre = masked.mean(inputs, usable)
         centred, count = (inputs - centre[..., None]) * usable, usable.sum(-1, keepdim=True)

@@ -10,9 +10,9 @@ from torch import Tensor
 from cfbench.data import masked
 from cfbench.models.anchored import backbone, network
 from cfbench.models.anchored.backbone import Moments, Prior
-from cfbench.models.anchored.forms import Form, Rows, Series
+from cfbench.models.anchored.forms import BackboneSpec, RegressionRows, Series
 from cfbench.models.anchored.network import Network
-from cfbench.models.anchored.noise import Law
+from cfbench.models.anchored.noise import NoiseParameters
 from cfbench.models.validation import HEDGES, VALIDATION_SHARE, first_near_best, last_windows
 from cfbench.randomness import stream
 
@@ -23,16 +23,16 @@ LEAST_SHARE = 0.1
 LEAST_SCORE = 2.0  # standard errors by which the network must beat the backbone on the validation rows
 
 
-class Pilot(NamedTuple):
-    form: Form
-    rows: Rows
+class EmpiricalBayesFit(NamedTuple):
+    form: BackboneSpec
+    rows: RegressionRows
     prior: Prior
     noise: Tensor  # [series] variances
     coefficients: Tensor  # [series, columns]
     common: bool = False  # whether the series are on one scale
     columns: list[int] | None = None  # that the network reads; None where it does not help
     network: Network | None = None
-    law: Law | None = None
+    law: NoiseParameters | None = None
     trust: Tensor | None = None  # [series, steps] the rows' weights, where the fit is robust
 
     def unit(self, noise: Tensor) -> Tensor:
@@ -49,31 +49,31 @@ class Pilot(NamedTuple):
         return inputs, residuals[series, steps].clamp(-LARGEST_RESIDUAL, LARGEST_RESIDUAL).float(), places
 
 
-def without(rows: Rows, net: Network | None, unit: Tensor) -> Rows:
+def without(rows: RegressionRows, net: Network | None, unit: Tensor) -> RegressionRows:
     """The rows with what the network explains taken off their target."""
     if net is None:
         return rows
     return rows._replace(target=rows.target - unit[:, None] * net(rows.inputs.float()) * rows.usable)
 
 
-def linear(series: Series, form: Form) -> Pilot:
+def linear(series: Series, form: BackboneSpec) -> EmpiricalBayesFit:
     rows = series.rows(form)
     return _fitted(form, rows, rows)
 
 
 def run(
-    series: Series, form: Form, common: bool, robust: Tensor, units: int, season: int, horizon: int
-) -> Pilot:
+    series: Series, form: BackboneSpec, common: bool, robust: Tensor, units: int, season: int, horizon: int
+) -> EmpiricalBayesFit:
     """A `robust` [series] discounts outliers. That suits logs; in sparse counts the mean rests on them."""
     pilot = _hedged(_with_its_inputs(series, form, common, units), season, horizon)
     rows = without(pilot.rows, pilot.network, pilot.unit(pilot.noise))
     errors = rows.residuals(pilot.coefficients)
-    law = Law.choose(errors, rows, season, horizon)
+    law = NoiseParameters.choose(errors, rows, season, horizon)
     trust = law.trust(errors, rows.usable).where(robust[:, None], 1.0) if robust.any() else None
     return pilot._replace(law=law, trust=trust)
 
 
-def _with_its_inputs(series: Series, form: Form, common: bool, units: int) -> Pilot:
+def _with_its_inputs(series: Series, form: BackboneSpec, common: bool, units: int) -> EmpiricalBayesFit:
     pilot = linear(series, form)._replace(common=common)
     if (pilot.rows.usable & _early(pilot.rows)).sum() < FEWEST_ROWS:
         return pilot
@@ -87,7 +87,7 @@ def _with_its_inputs(series: Series, form: Form, common: bool, units: int) -> Pi
     return _with_network(pilot, columns, units) if units and (common or share >= LEAST_SHARE) else pilot
 
 
-def _hedged(pilot: Pilot, season: int, horizon: int) -> Pilot:
+def _hedged(pilot: EmpiricalBayesFit, season: int, horizon: int) -> EmpiricalBayesFit:
     """With the hedge that would have forecast the last windows of the training data best."""
     form, rows = pilot.form, pilot.rows
     if season == 1 or pilot.common or pilot.network:
@@ -105,11 +105,11 @@ def _hedged(pilot: Pilot, season: int, horizon: int) -> Pilot:
     return pilot._replace(form=form._replace(hedge=HEDGES[first_near_best(ratios)]))
 
 
-def _early(rows: Rows) -> Tensor:
+def _early(rows: RegressionRows) -> Tensor:
     return rows.usable.cumsum(1) <= (1 - VALIDATION_SHARE) * rows.usable.sum(1, keepdim=True)
 
 
-def _with_network(pilot: Pilot, columns: list[int], units: int) -> Pilot:
+def _with_network(pilot: EmpiricalBayesFit, columns: list[int], units: int) -> EmpiricalBayesFit:
     """The pilot with a network, if one does better on the last rows of the training data."""
     rows, early = pilot.rows, _early(pilot.rows)
     inputs, residuals, _ = pilot.network_rows(early)
@@ -125,7 +125,7 @@ def _with_network(pilot: Pilot, columns: list[int], units: int) -> Pilot:
     return refitted._replace(common=pilot.common, columns=columns, network=net)
 
 
-def _fitted(form: Form, rows: Rows, explained: Rows) -> Pilot:
+def _fitted(form: BackboneSpec, rows: RegressionRows, explained: RegressionRows) -> EmpiricalBayesFit:
     moments = Moments.of(explained)
     prior, variances = backbone.learn(moments)
-    return Pilot(form, rows, prior, variances, prior.coefficients(moments, variances)[..., 0])
+    return EmpiricalBayesFit(form, rows, prior, variances, prior.coefficients(moments, variances)[..., 0])

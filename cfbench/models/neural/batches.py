@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data.panel import Panel
-from cfbench.models.neural.windows import Holidays, Resident, Windows
+from cfbench.models.neural.windows import Holidays, WindowDataset, Windows
 from cfbench.preprocessing.seasons import week_of
 from cfbench.randomness import categorical
 
@@ -36,7 +36,9 @@ class Batches:
     that, so the share `slips` of its windows imitate one.
     """
 
-    def __init__(self, resident: Resident, train: Panel, start: int, stop: int, slips: float = 0.0) -> None:
+    def __init__(
+        self, resident: WindowDataset, train: Panel, start: int, stop: int, slips: float = 0.0
+    ) -> None:
         design = resident.design
         self.resident, self.start, self.stop = resident, start, stop
         week = week_of(design.season)

@@ -19,7 +19,7 @@ LEAST_FEEDBACK = 30.0  # in a window's units: how large a sample the network is 
 LOG_MARGIN = 5  # a factor beyond the history's range; one stray logarithm would rule the mean
 
 
-class Paths(NamedTuple):
+class SamplePaths(NamedTuple):
     """In the windows' own deviations."""
 
     levels: Tensor  # [horizon, series, samples]
@@ -27,7 +27,9 @@ class Paths(NamedTuple):
     limited: Tensor  # [series] bool: at some step, a limit of the head or of logarithms holds the mean back
 
 
-def sample_levels(model: Model, windows: Windows, uniforms: Tensor, limits: tuple[Tensor, Tensor]) -> Paths:
+def sample_levels(
+    model: Model, windows: Windows, uniforms: Tensor, limits: tuple[Tensor, Tensor]
+) -> SamplePaths:
     """Paths within the `limits` of `path_limits`.
 
     `uniforms` is [horizon, 2, series, samples]. The mean averages each step's conditional means rather
@@ -51,7 +53,7 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor, limits: tupl
     shared = model.known_inputs(windows)  # [series, context + horizon, width]
     if model.direct:
         outputs = model.network(shared).transpose(0, 1)[:horizon, :, None].expand(-1, -1, samples, -1)
-        return Paths(*as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon]), limited)
+        return SamplePaths(*as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon]), limited)
 
     step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : design.context], samples)
     weights = model.inputs.target_weights().contiguous()
@@ -69,7 +71,7 @@ def sample_levels(model: Model, windows: Windows, uniforms: Tensor, limits: tupl
         levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
         torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
         fed_back[ahead].clamp_(-reach, reach)
-    return Paths(levels, means, limited)
+    return SamplePaths(levels, means, limited)
 
 
 def path_limits(

@@ -18,7 +18,7 @@ MIN_CYCLES = 3  # a calendar feature that repeats less often would only let the 
 
 
 @dataclass(frozen=True)
-class Design:
+class WindowSpec:
     lags: tuple[int, ...]
     season: int
     context: int  # steps that the network reads before the forecast starts
@@ -32,7 +32,7 @@ class Design:
     @classmethod
     def choose(
         cls, train: Panel, horizon: int, context: int | None, target: str, log: bool = False
-    ) -> Design:
+    ) -> WindowSpec:
         season, length = usable_season(train), train.typical_length()
         context = context or min(max(season, MIN_CONTEXT), MAX_CONTEXT, max(length // 2, 1))
         deviation = masked.moments(train.values, train.observed)[1]
@@ -68,7 +68,7 @@ class Design:
         return {**vars(self), "coding": self.coding.state()}
 
     @classmethod
-    def restore(cls, state: State) -> Design:
+    def restore(cls, state: State) -> WindowSpec:
         return cls(**{**state, "coding": Coding.restore(state["coding"])})
 
 

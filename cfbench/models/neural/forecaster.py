@@ -16,11 +16,11 @@ from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
 from cfbench.models.neural import global_generator
 from cfbench.models.neural.batches import SLIPS, Batches, default_steps, validation_steps
 from cfbench.models.neural.decoding import LOG_MARGIN, path_limits, sample_levels
-from cfbench.models.neural.design import Design
+from cfbench.models.neural.design import WindowSpec
 from cfbench.models.neural.heads import LAST_EDGE, Bins, StudentT
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import HorizonNetwork, Sizes, StepNetwork
-from cfbench.models.neural.windows import Resident
+from cfbench.models.neural.windows import WindowDataset
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.preprocessing.target import Encoded, TargetTransform
 from cfbench.randomness import Uniforms
@@ -66,7 +66,7 @@ class Neural(Forecaster):
     def fit(self, train: Panel, plan: Plan) -> list[Replica]:
         transform, train = _on_one_scale(*TargetTransform.fit(train, self.log, seasonal="short"))
         design, device = (
-            Design.choose(train, plan.horizon, self.context, self.target, bool(transform.log.any())),
+            WindowSpec.choose(train, plan.horizon, self.context, self.target, bool(transform.log.any())),
             plan.training.device,
         )
         models = [
@@ -79,7 +79,7 @@ class Neural(Forecaster):
         per_step = plan.training.batch_size * (design.context + design.span)
         steps = plan.training.max_steps or default_steps(train, per_step, self.most_steps)
         schedule = training.Schedule(steps, plan.training.learning_rate or self.learning_rate)
-        resident = Resident(Query(train, 0), design, design.span, transform.intermittent, device)
+        resident = WindowDataset(Query(train, 0), design, design.span, transform.intermittent, device)
         split = train.length - validation_steps(train, steps * per_step)
         validation = Batches(resident, train, split, train.length) if split < train.length else None
         models = training.train(
@@ -92,7 +92,9 @@ class Neural(Forecaster):
         return [NeuralReplica(model, transform, plan.horizon, device) for model in models]
 
     def restore(self, state: State, training: Training) -> Replica:
-        model = self._build(Design.restore(state["design"]), state["horizon"], training, seed=0, replica=0)
+        model = self._build(
+            WindowSpec.restore(state["design"]), state["horizon"], training, seed=0, replica=0
+        )
         model.load_state_dict(state["weights"])
         return NeuralReplica(
             model, TargetTransform.restore(state["transform"]), state["horizon"], training.device
@@ -101,7 +103,7 @@ class Neural(Forecaster):
     def _network(self, sizes: Sizes, training: Training) -> nn.Module:
         return self.network(sizes)
 
-    def _build(self, design: Design, horizon: int, training: Training, seed: int, replica: int) -> Model:
+    def _build(self, design: WindowSpec, horizon: int, training: Training, seed: int, replica: int) -> Model:
         head = StudentT() if self.bins is None else Bins(self.bins)
         with global_generator.keyed(seed, replica, "weights"):
             network = self._network(Sizes(self.width, head.outputs, design.context, horizon), training)
@@ -149,7 +151,7 @@ class NeuralReplica(TransformedReplica):
         encoded, design = encoded.select(among), self.model.design
         query, rows = encoded.query, torch.arange(encoded.query.history.series, device=self.device)
         ahead = self.horizon if self.model.direct else query.horizon
-        resident = Resident(query, design, ahead, self.transform.intermittent[among], self.device)
+        resident = WindowDataset(query, design, ahead, self.transform.intermittent[among], self.device)
         windows = resident.windows(rows, torch.full_like(rows, query.history.length))
         numbers = (
             uniforms.select(among).draw(query.horizon, 2).permute(2, 3, 0, 1).contiguous().to(self.device)

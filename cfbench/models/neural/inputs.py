@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from cfbench.models.neural.design import Design
+from cfbench.models.neural.design import WindowSpec
 from cfbench.models.neural.windows import Windows
 from cfbench.preprocessing.lags import LagFeatures
 
@@ -23,10 +23,10 @@ class Features(NamedTuple):
     fixed: Tensor  # [batch, features]
 
 
-class Inputs(nn.Module):
+class InputProjection(nn.Module):
     """Linear, so that decoding can project what all sample paths share once and add the rest."""
 
-    def __init__(self, design: Design, width: int) -> None:
+    def __init__(self, design: WindowSpec, width: int) -> None:
         super().__init__()
         self.design, self.width = design, width
         known, past = design.coding.width("known"), design.coding.width("past")

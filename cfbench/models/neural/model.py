@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from cfbench.errors import ModelError
-from cfbench.models.neural.design import Design
+from cfbench.models.neural.design import WindowSpec
 from cfbench.models.neural.heads import Head
-from cfbench.models.neural.inputs import Features, Inputs
+from cfbench.models.neural.inputs import Features, InputProjection
 from cfbench.models.neural.network import HorizonNetwork, StepNetwork
 from cfbench.models.neural.windows import Windows
 from cfbench.randomness import stream
@@ -24,9 +24,14 @@ class Examples(NamedTuple):
 
 
 class Model(nn.Module):
-    def __init__(self, design: Design, width: int, network: nn.Module, head: Head) -> None:
+    def __init__(self, design: WindowSpec, width: int, network: nn.Module, head: Head) -> None:
         super().__init__()
-        self.design, self.inputs, self.network, self.head = design, Inputs(design, width), network, head
+        self.design, self.inputs, self.network, self.head = (
+            design,
+            InputProjection(design, width),
+            network,
+            head,
+        )
         self.direct = isinstance(network, HorizonNetwork)
 
     def known_inputs(self, windows: Windows) -> Tensor:

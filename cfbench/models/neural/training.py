@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 from cfbench import pool, progress
 from cfbench.errors import ModelError
-from cfbench.models.interface import Journal, Plan, State
+from cfbench.models.interface import CheckpointStore, Plan, State
 from cfbench.models.neural import dropout, global_generator
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.model import Examples, Model
@@ -136,7 +136,7 @@ class Replicas(lightning.LightningModule):
 class _JournalIO(CheckpointIO):
     """Hands Lightning's checkpoints to the journal, which writes them atomically."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: CheckpointStore) -> None:
         self.journal, self.latest = journal, journal.latest_checkpoint()
 
     def save_checkpoint(self, checkpoint: State, path: Any, storage_options: Any = None) -> None:
@@ -151,7 +151,7 @@ class _JournalIO(CheckpointIO):
 
 
 class _AfterEachStep(lightning.Callback):
-    def __init__(self, advance: progress.Advance, journal: Journal | None) -> None:
+    def __init__(self, advance: progress.Advance, journal: CheckpointStore | None) -> None:
         self.advance, self.journal, self.saved_at = advance, journal, time.monotonic()
 
     def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:

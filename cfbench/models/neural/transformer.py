@@ -21,7 +21,7 @@ from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
 
 
-class Block(nn.Module):
+class AttentionBlock(nn.Module):
     def __init__(self, width: int, heads: int, reach: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.head_width, self.reach = heads, width // heads, reach
@@ -65,7 +65,9 @@ class TransformerNetwork(StepNetwork):
     def __init__(self, sizes: Sizes, layers: int, heads: int, reach: int, dropout: float) -> None:
         super().__init__()
         self.reach = min(reach, sizes.context)
-        self.blocks = nn.ModuleList(Block(sizes.width, heads, self.reach, dropout) for _ in range(layers))
+        self.blocks = nn.ModuleList(
+            AttentionBlock(sizes.width, heads, self.reach, dropout) for _ in range(layers)
+        )
         self.output = nn.Linear(sizes.width, sizes.outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -83,7 +85,7 @@ class TransformerNetwork(StepNetwork):
             nonlocal oldest
             hidden = inputs.flatten(0, 1)
             distance = (oldest - torch.arange(self.reach, device=inputs.device)) % self.reach
-            for block, ring in zip(cast(Iterable[Block], self.blocks), rings, strict=True):
+            for block, ring in zip(cast(Iterable[AttentionBlock], self.blocks), rings, strict=True):
                 queries, ring[:, oldest] = block.project(hidden)
                 hidden = block.finish(hidden, block.attend(queries, ring, block.bias[:, distance]))
             oldest = (oldest + 1) % self.reach

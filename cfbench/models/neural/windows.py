@@ -12,7 +12,7 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Query
-from cfbench.models.neural.design import Design
+from cfbench.models.neural.design import WindowSpec
 
 
 class Windows(NamedTuple):
@@ -39,11 +39,11 @@ class Holidays(NamedTuple):
     swing: Tensor  # from then on, values rise this many times as far above the usual lows
 
 
-class Resident:
+class WindowDataset:
     """A query's series, padded so that a window can start at any of their columns."""
 
     def __init__(
-        self, query: Query, design: Design, ahead: int, intermittent: Tensor, device: torch.device
+        self, query: Query, design: WindowSpec, ahead: int, intermittent: Tensor, device: torch.device
     ) -> None:
         history, self.design, self.length = query.history, design, design.history + ahead
         coded = design.coding.apply(query)
@@ -127,7 +127,7 @@ class Resident:
         )
 
 
-def _calendar(query: Query, design: Design, ahead: int) -> tuple[Tensor, Tensor]:
+def _calendar(query: Query, design: WindowSpec, ahead: int) -> tuple[Tensor, Tensor]:
     """One table [ticks, features] for all series, and each series' row for its first padded position."""
     history = query.history
     if not design.calendar:

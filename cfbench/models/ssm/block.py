@@ -12,9 +12,16 @@ from torch.nn.functional import pad
 from cfbench.models.jackknife import least_squares
 from cfbench.models.ssm.differences import InLevels, differences
 from cfbench.models.ssm.hedge import Hedge
-from cfbench.models.ssm.laws import CONTEXT, Belief, Laws, condition, draw_future, with_drift
+from cfbench.models.ssm.laws import (
+    CONTEXT,
+    FilteredState,
+    ModelParameters,
+    condition,
+    draw_future,
+    with_drift,
+)
 from cfbench.models.ssm.nowcast import density_of, metropolis_hastings
-from cfbench.models.ssm.table import Scaling, Table
+from cfbench.models.ssm.table import LaggedTable, Scaling
 from cfbench.randomness import Uniforms
 from cfbench.theory import mixture
 from cfbench.theory.rollout import CONSTANT, Wiring, rollout
@@ -25,7 +32,7 @@ TRAINING_ROWS = 3000  # the latest, besides those that their lags read
 class Origin(NamedTuple):
     """All that a forecast needs of a history."""
 
-    belief: Belief
+    belief: FilteredState
     recent: Tensor  # [reach + 1, variables] standardised, gaps filled; a differenced one summed, ending at 0
     sizes: Tensor  # [variables] the largest standardised value of late
     anchor: Tensor  # [variables] the last level of a differenced variable; 0 for the rest
@@ -37,7 +44,7 @@ class Block(NamedTuple):
     rows: Tensor  # [series] of the panel
     scaling: Scaling
     differenced: Tensor  # [variables] bool
-    laws: Laws
+    laws: ModelParameters
     hedge: Hedge | None = None
 
     def state(self) -> list[Any]:
@@ -46,13 +53,19 @@ class Block(NamedTuple):
     @classmethod
     def restore(cls, state: list[Any]) -> Block:
         rows, scaling, differenced, laws, *hedge = state
-        return cls(rows, Scaling(*scaling), differenced, Laws.restore(laws), Hedge(*hedge) if hedge else None)
+        return cls(
+            rows,
+            Scaling(*scaling),
+            differenced,
+            ModelParameters.restore(laws),
+            Hedge(*hedge) if hedge else None,
+        )
 
     @property
     def wiring(self) -> Wiring:
         return Wiring(self.laws.terms[..., 0].clamp(min=CONSTANT), self.laws.terms[..., 1])
 
-    def origin(self, levels: Tensor, season: int = 1, belief: Belief | None = None) -> Origin:
+    def origin(self, levels: Tensor, season: int = 1, belief: FilteredState | None = None) -> Origin:
         """`levels` is [time, variables], with NaN in gaps. Without a `belief`, the filter finds one."""
         table, differenced = self._table(levels, season), self.differenced
         # A last level that is missing is the latest one seen, plus the changes expected since.
@@ -121,12 +134,12 @@ class Block(NamedTuple):
             counted = counted * (design.doubt.amax(1).T < 1)
         return least_squares(columns[:, 1:], columns[:, 0], counted, self.laws.mean.T.double()).T.float()
 
-    def _table(self, levels: Tensor, season: int = 1, rows: int = CONTEXT) -> Table:
+    def _table(self, levels: Tensor, season: int = 1, rows: int = CONTEXT) -> LaggedTable:
         """The last rows as the model sees them."""
         reach = int(self.wiring.lag.max())
         before = (0, 0, reach + self.laws.volatility.order, 0)
         modelled = pad(differences(levels, self.differenced), before, value=torch.nan)
-        return Table(modelled[-rows - reach :], reach, self.scaling, season if season <= reach else 1)
+        return LaggedTable(modelled[-rows - reach :], reach, self.scaling, season if season <= reach else 1)
 
     def _limit(self, origin: Origin, forced: Tensor, horizon: int) -> Tensor:
         """[series, 1]. A coefficient can drift to where the system explodes; such a path stops here.

@@ -14,15 +14,15 @@ from cfbench.data.dataset import Dataset
 from cfbench.models.interface import Replica
 from cfbench.models.ssm import tables
 from cfbench.models.ssm.block import Block
-from cfbench.models.ssm.families import Fit
+from cfbench.models.ssm.families import FamilyFit
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.models.ssm.posterior import sample_paths
 from cfbench.models.ssm.replica import FittedSystem
-from cfbench.models.ssm.request import Prepared, Request
+from cfbench.models.ssm.request import DiscoveryData, Request
 from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import Graph, search
 from cfbench.models.ssm.settings import Edge, Space
-from cfbench.models.ssm.table import INTERCEPT, Scaling, Table, Term
+from cfbench.models.ssm.table import INTERCEPT, LaggedTable, Scaling, Term
 from cfbench.preprocessing.levers import Levers
 from cfbench.randomness import stream
 
@@ -43,9 +43,12 @@ class Findings:
     replicas_differ_by = SSM.replicas_differ_by
 
 
-def find(name: str, data: Prepared, request: Request) -> Findings:
+def find(name: str, data: DiscoveryData, request: Request) -> Findings:
     with pool.workers():
-        graph, table = find_graph(data.values, data.space, request), Table.whole(data.values, request.lags)
+        graph, table = (
+            find_graph(data.values, data.space, request),
+            LaggedTable.whole(data.values, request.lags),
+        )
         with progress.task("Sampling paths", None):
             paths, laws = sample_paths(table, graph.fits, request.dynamics, request.seed, data.response_times)
     block = Block(torch.arange(data.panel.series), table.scaling, data.differenced, laws)
@@ -75,7 +78,7 @@ def find_graph(values: Tensor, space: Space, request: Request) -> Graph:
         frozenset(_moved(edge, place) for edge in edges) for edges in (space.required, space.forbidden)
     )
     table, space = (
-        Table.whole(values[:, order], space.lags),
+        LaggedTable.whole(values[:, order], space.lags),
         replace(space, required=required, forbidden=forbidden),
     )
     if request.estimator == "saem":
@@ -91,7 +94,7 @@ def _moved(edge: Edge, labels: list[int]) -> Edge:
     return labels[edge[0]], labels[edge[1]], edge[2]
 
 
-def _relabelled(fit: Fit, labels: list[int]) -> Fit:
+def _relabelled(fit: FamilyFit, labels: list[int]) -> FamilyFit:
     def label(term: Term) -> Term:
         return term if term == INTERCEPT else (labels[term[0]], term[1])
 
@@ -102,7 +105,7 @@ def _relabelled(fit: Fit, labels: list[int]) -> Fit:
     )
 
 
-def _cautions(edges: pd.DataFrame, table: Table, names: Sequence[str]) -> list[str]:
+def _cautions(edges: pd.DataFrame, table: LaggedTable, names: Sequence[str]) -> list[str]:
     notes = []
     if unsure := int((edges["direction"] < 0.9).sum()):
         notes.append(

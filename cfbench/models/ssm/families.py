@@ -13,7 +13,7 @@ from cfbench import pool
 from cfbench.models.ssm import noise, scoring
 from cfbench.models.ssm.screening import Screen, screen
 from cfbench.models.ssm.settings import Dynamics
-from cfbench.models.ssm.table import Design, Family, Table, Term
+from cfbench.models.ssm.table import Family, LaggedTable, RegressionBatch, Term
 
 _BATCH_NUMBERS = 12_000_000  # in the filter's record of one batch
 _PASSES = 8
@@ -31,7 +31,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Fit:
+class FamilyFit:
     family: Family
     score: float
     settled: bool  # whether further passes would change nothing much
@@ -63,12 +63,12 @@ def batches(families: Sequence[Family], numbers_per_entry: int) -> list[list[int
 
 
 def fit_families(
-    table: Table, starts: Mapping[Family, Start], dynamics: Dynamics, candidates: Tensor | None = None
-) -> list[Fit]:
+    table: LaggedTable, starts: Mapping[Family, Start], dynamics: Dynamics, candidates: Tensor | None = None
+) -> list[FamilyFit]:
     """In the order given. With `candidates` [time, candidates], each fit also screens those."""
     families = list(starts)
 
-    def fit_batch(positions: list[int]) -> list[Fit]:
+    def fit_batch(positions: list[int]) -> list[FamilyFit]:
         batch = [families[position] for position in positions]
         design = table.design(batch)
         start = pack(design, batch, [starts[family] for family in batch], dynamics.order)
@@ -85,7 +85,7 @@ def fit_families(
 
 
 def pack(
-    design: Design, families: Sequence[Family], starts: Sequence[Start], order: int
+    design: RegressionBatch, families: Sequence[Family], starts: Sequence[Start], order: int
 ) -> scoring.Parameters:
     steps, slots, drifting = len(design.observed), design.columns.shape[1] - 1, len(design.drifts)
     calm, plain = torch.zeros(noise.cosines(steps)[0].shape[1]), torch.ones(steps, dtype=torch.half)
@@ -108,16 +108,16 @@ def pack(
 
 def _unpack(
     families: Sequence[Family],
-    verdict: scoring.Verdict,
+    verdict: scoring.FamilyScores,
     best: scoring.Parameters,
     screens: list[Screen | None],
-) -> list[Fit]:
+) -> list[FamilyFit]:
     shapes, waves, inflation = best.shape.permute(2, 1, 0).tolist(), best.waves.T, best.inflation.T.half()
     fits = []
     for at, family in enumerate(families):
         sizes = dict(zip(family.terms, best.sizes[:, at].tolist(), strict=False))
         by_term = dict(zip(family.drifting, shapes[at], strict=False))
-        fit = Fit(
+        fit = FamilyFit(
             family,
             float(verdict.score[at]),
             bool(verdict.gain[at] <= scoring.TOLERANCE),

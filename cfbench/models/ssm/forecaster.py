@@ -19,11 +19,11 @@ from cfbench.models.ssm.block import TRAINING_ROWS, Block
 from cfbench.models.ssm.differences import differences, wanders
 from cfbench.models.ssm.hedge import Hedge
 from cfbench.models.ssm.laws import laws_of
-from cfbench.models.ssm.own_past import Inputs, fit_own_past, reach_of
+from cfbench.models.ssm.own_past import ExogenousTerms, fit_own_past, reach_of
 from cfbench.models.ssm.replica import DRIFTING_LEVERS, FittedSystem, SSMReplica, variables_of
 from cfbench.models.ssm.search import search
 from cfbench.models.ssm.settings import MAX_LAG, MAX_VARIABLES, Dynamics, Space
-from cfbench.models.ssm.table import Table
+from cfbench.models.ssm.table import LaggedTable
 from cfbench.models.var.groups import Grouping
 from cfbench.models.var.selection import LIGHT_PENALTY, Options, choose
 from cfbench.preprocessing.levers import Levers
@@ -146,7 +146,7 @@ class SSM(Forecaster):
         # Rows that lack their longest lags are left out, unless they are most of a short history.
         reach = max(reach_of(cycles), self.lags)
         padding = max(0, reach - max(train.length // 2, train.length - TRAINING_ROWS // 2))
-        table = Table(pad(differences(values, differenced), (0, 0, padding, 0), value=torch.nan), reach)
+        table = LaggedTable(pad(differences(values, differenced), (0, 0, padding, 0), value=torch.nan), reach)
         dynamics = self.dynamics
         if problem.transform.intermittent[rows].any():
             # Rare large values carry such a series' mean, and heavy tails would discount them.
@@ -176,12 +176,12 @@ def _blocks(labels: Tensor, intermittent: Tensor, size: int) -> list[Tensor]:
     ]
 
 
-def _inputs(problem: Problem, rows: Tensor, features: int) -> list[Inputs]:
+def _inputs(problem: Problem, rows: Tensor, features: int) -> list[ExogenousTerms]:
     """In the numbering of `variables_of`."""
     now, lags = min(len(problem.levers.lingers), DRIFTING_LEVERS), range(1, problem.levers.reach + 1)
     firsts = range(len(rows), len(rows) * (1 + features) + 1, features) if features else [0] * len(rows)
     inputs = [
-        Inputs(
+        ExogenousTerms(
             [(first + at, lag) for lag in lags for at in range(now, features)],
             [(first + at, 0) for at in range(now)],
             [],

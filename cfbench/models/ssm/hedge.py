@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cfbench.models.ssm.laws import Laws
+from cfbench.models.ssm.laws import ModelParameters
 from cfbench.theory.linear_system import System
 
 
@@ -16,7 +16,7 @@ class Hedge(NamedTuple):
     widening: Tensor  # [series] of the shocks, which the hedge would otherwise damp
 
     @classmethod
-    def of(cls, laws: Laws, share: float, season: int, horizon: int) -> Hedge:
+    def of(cls, laws: ModelParameters, share: float, season: int, horizon: int) -> Hedge:
         """It leaves out series with other causes, whose effects it would shrink."""
         cause, lag = laws.terms.unbind(-1)
         own = cause == laws.effects

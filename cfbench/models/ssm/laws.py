@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from cfbench.models.ssm import noise, scoring
-from cfbench.models.ssm.families import Fit, pack
+from cfbench.models.ssm.families import FamilyFit, pack
 from cfbench.models.ssm.settings import Dynamics
-from cfbench.models.ssm.table import Design, Table, slots_of
+from cfbench.models.ssm.table import LaggedTable, RegressionBatch, slots_of
 from cfbench.theory import kalman
 from cfbench.theory.drift import Drift
 
@@ -19,7 +19,7 @@ CONTEXT = 400  # rows of a history that say where the coefficients and variances
 _PASSES = 4
 
 
-class Laws(NamedTuple):
+class ModelParameters(NamedTuple):
     """Of a batch of equations, in standardised units. The batch is the last dimension but in `terms`."""
 
     effects: Tensor  # [batch] variables
@@ -33,7 +33,7 @@ class Laws(NamedTuple):
     drift: Drift  # [drifting slots, batch]
     volatility: Drift  # [batch]
 
-    def design(self, table: Table) -> Design:
+    def design(self, table: LaggedTable) -> RegressionBatch:
         """These equations on other rows. The table's scaling must be the fit's."""
         return table.design_of(self.effects, self.terms, self.drifts)
 
@@ -41,11 +41,11 @@ class Laws(NamedTuple):
         return [*self[:-2], list(self.drift), list(self.volatility)]
 
     @classmethod
-    def restore(cls, state: list[Any]) -> Laws:
+    def restore(cls, state: list[Any]) -> ModelParameters:
         return cls._make([*state[:-2], Drift(*state[-2]), Drift(*state[-1])])
 
 
-class Belief(NamedTuple):
+class FilteredState(NamedTuple):
     """Where things stand after a history's last row. States list the newest lag first."""
 
     means: Tensor  # [state, 1 + slots, batch] of the drift, as in `kalman.Filtered`
@@ -55,7 +55,7 @@ class Belief(NamedTuple):
     floor: Tensor  # [batch] of the noise variance
 
 
-def laws_of(table: Table, fits: Sequence[Fit], dynamics: Dynamics) -> Laws:
+def laws_of(table: LaggedTable, fits: Sequence[FamilyFit], dynamics: Dynamics) -> ModelParameters:
     families = [fit.family for fit in fits]
     design = table.design(families)
     at = pack(design, families, [fit.end for fit in fits], dynamics.order)
@@ -63,7 +63,7 @@ def laws_of(table: Table, fits: Sequence[Fit], dynamics: Dynamics) -> Laws:
     regression = kalman.regress(scoring.run_filter(design, drift, at.usual_noise(design)[0] * at.inflation))
     terms = slots_of(families)
     used = torch.arange(len(terms))[:, None] < torch.tensor([len(family.terms) for family in families])
-    return Laws(
+    return ModelParameters(
         torch.tensor([family.effect for family in families]),
         terms,
         design.drifts,
@@ -77,7 +77,7 @@ def laws_of(table: Table, fits: Sequence[Fit], dynamics: Dynamics) -> Laws:
     )
 
 
-def condition(laws: Laws, design: Design) -> Belief:
+def condition(laws: ModelParameters, design: RegressionBatch) -> FilteredState:
     """Filter the last rows of a history.
 
     The log variance gets Laplace's approximation: a few steps of Fisher scoring, each a Kalman smoother.
@@ -105,16 +105,16 @@ def condition(laws: Laws, design: Design) -> Belief:
     filtered = scoring.run_filter(design, laws.drift, ((laws.level + heights).exp() + fixed) * inflation)
     height = heights[-volatility.order :].flip(0)
     roots = (kalman.square_root(run.covariance[-1]) for run in (filtered, tracked))
-    return Belief(filtered.means[-1].clone(), next(roots), height, next(roots), design.floor)
+    return FilteredState(filtered.means[-1].clone(), next(roots), height, next(roots), design.floor)
 
 
-def present_width(laws: Laws) -> int:
+def present_width(laws: ModelParameters) -> int:
     """How many normals `draw_future` needs to say where the coefficients stand."""
     return len(laws.terms) + laws.drift.order * len(laws.drifts)
 
 
 def draw_future(
-    laws: Laws, belief: Belief, present: Tensor, volatility: Tensor, ahead: Tensor
+    laws: ModelParameters, belief: FilteredState, present: Tensor, volatility: Tensor, ahead: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Draws, from standard normals that all end in [batch, draws or 1].
 

@@ -36,7 +36,7 @@ def cosines(steps: int) -> tuple[Tensor, Tensor]:
     return waves, VOLATILITIES.spectrum(frequencies).T[..., None]
 
 
-class Rows(NamedTuple):
+class NoiseStatistics(NamedTuple):
     """What the rows say about their noise."""
 
     correction: Tensor  # [batch] to the Gaussian log likelihood
@@ -50,14 +50,14 @@ class Rows(NamedTuple):
 
 def judge_rows(
     pull: Tensor, precision: Tensor, usual: Tensor, inflation: Tensor, observed: Tensor, rate: Tensor | None
-) -> Rows:
+) -> NoiseStatistics:
     """All [time, batch]. The filter ran with the noise variance `usual` × `inflation`.
 
     The outlier `rate` [batch] is one of RATES, or None to weigh them all.
     """
     if rate is not None and not rate.any():
         score = usual * (pull.square() - precision) / 2
-        return Rows(rate, rate, inflation, score, usual * precision, shift=rate, gain=rate)
+        return NoiseStatistics(rate, rate, inflation, score, usual * precision, shift=rate, gain=rate)
     used = usual * inflation
     share = used * precision
     # The noise's expected square, in units of the usual variance.
@@ -79,14 +79,14 @@ def judge_rows(
     inflation = odds.sum(0) / (odds / scales).sum(0)
     score = (squares / inflation - 1) * observed / 2
     score -= (shift != 0) * observed * score.sum(0) / observed.sum(0).clamp(min=1)  # the shift's part
-    return Rows(correction, RATES[evidence.argmax(0)], inflation, score, share, shift, gain)
+    return NoiseStatistics(correction, RATES[evidence.argmax(0)], inflation, score, share, shift, gain)
 
 
 def _towards_a_better_rate(evidence: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """More outliers suit a lower variance, so a fit that moved one at a time would stick between two rates.
 
     From each rate's evidence [rates, batch] and its slopes in the log variance [rates, time, batch]:
-    the evidence to aim by, and the `shift` and `gain` of `Rows`.
+    the evidence to aim by, and the `shift` and `gain` of `NoiseStatistics`.
     """
     slope = slopes.sum(1)
     shifts = slope / slopes.square_().sum(1).clamp(min=1e-6)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cfbench.models.ssm.laws import Laws, condition, draw_future, present_width, with_drift
-from cfbench.models.ssm.table import Design
+from cfbench.models.ssm.laws import ModelParameters, condition, draw_future, present_width, with_drift
+from cfbench.models.ssm.table import RegressionBatch
 from cfbench.randomness import categorical
 from cfbench.theory import mixture
 
@@ -38,7 +38,9 @@ class Density(NamedTuple):
         return torch.zeros_like(values).index_add_(0, self.target, factors)
 
 
-def next_equations(laws: Laws, design: Design, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+def next_equations(
+    laws: ModelParameters, design: RegressionBatch, generator: torch.Generator | None
+) -> tuple[Tensor, Tensor]:
     """The coefficients [slots, batch, draws] and noise variances in the last row, given the rows before.
 
     Without a generator there is one draw: the means.
@@ -57,7 +59,9 @@ def next_equations(laws: Laws, design: Design, generator: torch.Generator | None
     return with_drift(means, drift[0]), variance[0]
 
 
-def density_of(laws: Laws, design: Design, targets: Sequence[int], generator: torch.Generator) -> Density:
+def density_of(
+    laws: ModelParameters, design: RegressionBatch, targets: Sequence[int], generator: torch.Generator
+) -> Density:
     """Of each target in the design's last row, in standardised units. Its own value there is not used."""
     coefficients, variance = next_equations(laws, design, generator)
     variables = torch.cat([laws.effects[None], laws.terms[..., 0].where(laws.terms[..., 1] == 0, -1)])

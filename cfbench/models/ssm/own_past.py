@@ -7,15 +7,15 @@ from functools import partial
 from typing import NamedTuple
 
 from cfbench.models.ssm.edge_prior import DRIFT_OF_A_GIVEN_TERM
-from cfbench.models.ssm.families import Fit, Start, fit_families
+from cfbench.models.ssm.families import FamilyFit, Start, fit_families
 from cfbench.models.ssm.settings import Dynamics
-from cfbench.models.ssm.table import INTERCEPT, Family, Table, Term
+from cfbench.models.ssm.table import INTERCEPT, Family, LaggedTable, Term
 
 _SHORT = (1, 2, 3)
 _AROUND = (-1, 0, 1, 2)  # a cycle's lags
 
 
-class Inputs(NamedTuple):
+class ExogenousTerms(NamedTuple):
     """One series' terms besides its own lags."""
 
     given: list[Term]  # the lags of covariates, which are always in
@@ -28,8 +28,8 @@ def reach_of(cycles: Sequence[int]) -> int:
 
 
 def fit_own_past(
-    table: Table, inputs: Sequence[Inputs], cycles: Sequence[int], dynamics: Dynamics
-) -> list[Fit]:
+    table: LaggedTable, inputs: Sequence[ExogenousTerms], cycles: Sequence[int], dynamics: Dynamics
+) -> list[FamilyFit]:
     """One fit for each series, changed in stages while its score rises."""
     bare = [Family(series).having(*one.given, drifting=False) for series, one in enumerate(inputs)]
 
@@ -53,7 +53,7 @@ def fit_own_past(
         drivers = inputs[family.effect].drivers
         return [family.having(*drivers[: count + 1], drifting=False) for count in range(len(drivers))]
 
-    def improved(fits: list[Fit], options: Callable[[Family], list[Family]]) -> list[Fit]:
+    def improved(fits: list[FamilyFit], options: Callable[[Family], list[Family]]) -> list[FamilyFit]:
         starts = {family: fit.end for fit in fits for family in options(fit.family) if family != fit.family}
         starts |= {fit.family: fit.end for fit in fits if not fit.settled}
         ranked = sorted(

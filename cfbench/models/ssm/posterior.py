@@ -15,10 +15,10 @@ from torch import Tensor
 
 from cfbench import pool
 from cfbench.models.ssm import noise, scoring
-from cfbench.models.ssm.families import Fit, batches, pack
-from cfbench.models.ssm.laws import Laws, laws_of
+from cfbench.models.ssm.families import FamilyFit, batches, pack
+from cfbench.models.ssm.laws import ModelParameters, laws_of
 from cfbench.models.ssm.settings import Dynamics
-from cfbench.models.ssm.table import Design, Table
+from cfbench.models.ssm.table import LaggedTable, RegressionBatch
 from cfbench.randomness import stream
 from cfbench.theory import kalman, mixture
 from cfbench.theory.drift import Drift, fit_drift, lagged_moments
@@ -29,7 +29,7 @@ _DRAWS_A_CHAIN = 50
 _ROUNDS, _SWEEPS = 4, 5  # draws of the coefficients; sweeps of the log variance after each
 
 
-class Paths(NamedTuple):
+class SmoothedPaths(NamedTuple):
     """One equation's posterior means and standard deviations, in standardised units."""
 
     mean: Tensor  # [time, terms]
@@ -40,17 +40,17 @@ class Paths(NamedTuple):
 
 
 def sample_paths(
-    table: Table, fits: Sequence[Fit], dynamics: Dynamics, seed: int, times: Sequence[int] = ()
-) -> tuple[list[Paths], Laws]:
+    table: LaggedTable, fits: Sequence[FamilyFit], dynamics: Dynamics, seed: int, times: Sequence[int] = ()
+) -> tuple[list[SmoothedPaths], ModelParameters]:
     """Each equation's paths, and the laws with the log variances' as the particles found them."""
     laws = laws_of(table, fits, dynamics)
     groups = batches([fit.family for fit in fits], CHAINS * table.rows * dynamics.order**2)
 
-    def sample_group(positions: list[int]) -> tuple[list[Paths], Tensor, Drift]:
+    def sample_group(positions: list[int]) -> tuple[list[SmoothedPaths], Tensor, Drift]:
         group = [fits[position] for position in positions]
         return _sample(table, group, dynamics, times, stream(seed, "paths", positions[0]))
 
-    paths: dict[int, Paths] = {}
+    paths: dict[int, SmoothedPaths] = {}
     for positions, (found, level, volatility) in zip(groups, pool.run(sample_group, groups), strict=True):
         paths.update(zip(positions, found, strict=True))
         laws.level[positions] = level
@@ -59,8 +59,12 @@ def sample_paths(
 
 
 def _sample(
-    table: Table, fits: Sequence[Fit], dynamics: Dynamics, times: Sequence[int], generator: torch.Generator
-) -> tuple[list[Paths], Tensor, Drift]:
+    table: LaggedTable,
+    fits: Sequence[FamilyFit],
+    dynamics: Dynamics,
+    times: Sequence[int],
+    generator: torch.Generator,
+) -> tuple[list[SmoothedPaths], Tensor, Drift]:
     """The batch is [chain, equation], flat."""
     families, count = [fit.family for fit in fits] * CHAINS, len(fits)
     design = table.design(families)
@@ -111,7 +115,7 @@ def _sample(
     # The level's own uncertainty, which the paths around it do not show.
     spread = (draws.var(1) + 2 / design.observed[:, :count].sum(0)).sqrt()
     paths = [
-        Paths(
+        SmoothedPaths(
             mean[:, :terms, at],
             deviation[:, :terms, at],
             chosen[:, :, :terms, at],
@@ -135,7 +139,9 @@ def _refitted(heights: Tensor, changing: Tensor, level: Tensor, volatility: Drif
     return mean.float().where(changing, level), Drift(*parts)
 
 
-def _draw_errors(design: Design, drift: Drift, variance: Tensor, generator: torch.Generator) -> Tensor:
+def _draw_errors(
+    design: RegressionBatch, drift: Drift, variance: Tensor, generator: torch.Generator
+) -> Tensor:
     """A posterior draw of the noise [time, batch], by Durbin and Koopman's simulation smoother."""
 
     def normals(*shape: int) -> Tensor:

@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from cfbench.models.ssm.families import Fit, Start, first_shape
+from cfbench.models.ssm.families import FamilyFit, Start, first_shape
 from cfbench.models.ssm.settings import Space
 from cfbench.models.ssm.table import Family, Term
 
@@ -24,7 +24,7 @@ _TRIED, _UNSCREENED = 3, 16  # additions of each kind, for one family
 class Neighbours:
     """The families one move away from a fitted one."""
 
-    def __init__(self, fit: Fit, space: Space) -> None:
+    def __init__(self, fit: FamilyFit, space: Space) -> None:
         assert fit.screen is not None
         self.fit, self.family, self.screen, self.space = fit, fit.family, fit.screen, space
         self.terms = space.terms

@@ -22,7 +22,7 @@ from cfbench.models.ssm.settings import Dynamics, Space
 from cfbench.preprocessing.target import TargetTransform
 
 
-class Prepared(NamedTuple):
+class DiscoveryData(NamedTuple):
     panel: Panel  # the chosen columns and period, in the data's own units
     dates: pd.Index
     transform: TargetTransform
@@ -74,7 +74,7 @@ class Request:
     def dynamics(self) -> Dynamics:
         return Dynamics(self.order, self.volatility_order, self.noise)
 
-    def prepare(self, panel: Panel) -> Prepared:
+    def prepare(self, panel: Panel) -> DiscoveryData:
         notes = [f"Left out the covariates {some_of(list(panel.covariates))}."] if panel.covariates else []
         panel = self._period(self._chosen(replace(panel, covariates={})))
         dates = panel.select(slice(1)).labels(torch.arange(-panel.length, 0))
@@ -84,7 +84,7 @@ class Request:
         _require_informative(values, panel.ids, settings.LEAST_ROWS + 2 * self.lags)
         times = [_rows(dates, date, date, "responses_at").start for date in self.responses_at]
         usual = [panel.length // 10, panel.length // 2, panel.length - 1]
-        return Prepared(
+        return DiscoveryData(
             panel, dates, transform, differenced, values, space, sorted(set(times or usual)), notes
         )
 

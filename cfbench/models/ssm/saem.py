@@ -16,11 +16,11 @@ from torch import Tensor
 
 from cfbench import progress
 from cfbench.models.ssm import noise, scoring
-from cfbench.models.ssm.families import Fit, Start, fit_families, pack
+from cfbench.models.ssm.families import FamilyFit, Start, fit_families, pack
 from cfbench.models.ssm.posterior import noise_likelihood
 from cfbench.models.ssm.search import Graph
 from cfbench.models.ssm.settings import Dynamics, Edge, Space
-from cfbench.models.ssm.table import Family, Table
+from cfbench.models.ssm.table import Family, LaggedTable
 from cfbench.randomness import stream
 from cfbench.theory import kalman, mixture
 from cfbench.theory.drift import Drift, fit_drift, lagged_moments
@@ -37,7 +37,7 @@ _REFRESH = 25  # iterations between exact inversions of I − B
 class _Chain:
     """The sampled paths and the parameters. The last two dimensions are [equation, system]."""
 
-    def __init__(self, tables: Sequence[Table], space: Space, dynamics: Dynamics) -> None:
+    def __init__(self, tables: Sequence[LaggedTable], space: Space, dynamics: Dynamics) -> None:
         count = space.variables
         free = [(variable, lag) for lag in range(space.lags + 1) for variable in range(count)]
         # An equation's slots start with the other variables in the same period.
@@ -56,7 +56,7 @@ class _Chain:
         partials[0] = 0.98
         self.volatility = Drift(self.heights.var(0) + 0.05, partials)
 
-    def _kalman_start(self, table: Table, dynamics: Dynamics) -> tuple[Tensor, ...]:
+    def _kalman_start(self, table: LaggedTable, dynamics: Dynamics) -> tuple[Tensor, ...]:
         """Each variable regressed on all others, as if the determinant were 1."""
         fits = fit_families(table, dict.fromkeys(self.families, Start()), dynamics)
         design = table.design(self.families)
@@ -162,7 +162,7 @@ def _expanded(
 
 
 def saem(
-    tables: Sequence[Table], space: Space, dynamics: Dynamics, iterations: int, seed: int = 0
+    tables: Sequence[LaggedTable], space: Space, dynamics: Dynamics, iterations: int, seed: int = 0
 ) -> list[Graph]:
     """Each system's graph. An edge's probability is the share of the late draws in which it is kept."""
     chain, generator = _Chain(tables, space, dynamics), stream(seed, "saem")
@@ -214,7 +214,7 @@ def _strength(moments: Tensor) -> Tensor:
 
 
 def _thresholded(
-    table: Table, full: list[Family], strengths: Tensor, kept: Tensor, space: Space, dynamics: Dynamics
+    table: LaggedTable, full: list[Family], strengths: Tensor, kept: Tensor, space: Space, dynamics: Dynamics
 ) -> Graph:
     """Strongest first, leaving out any edge that would close a cycle."""
     edges = {
@@ -228,7 +228,7 @@ def _thresholded(
         if edges[cause, effect, lag][0] >= 1 and (lag or not nx.has_path(graph, effect, cause)):
             families[effect] = families[effect].having((cause, lag), drifting=True)
             graph.add_edges_from([] if lag else [(cause, effect)])
-    fits: list[Fit] = fit_families(table, dict.fromkeys(families, Start()), dynamics)
+    fits: list[FamilyFit] = fit_families(table, dict.fromkeys(families, Start()), dynamics)
     probability: dict[Edge, float] = {}
     for (cause, effect, lag), (_, share) in edges.items():
         both = share + (edges[effect, cause, 0][1] if lag == 0 else 0.0)

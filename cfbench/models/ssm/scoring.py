@@ -15,7 +15,7 @@ from torch.nn.functional import softplus
 
 from cfbench.models.ssm import noise
 from cfbench.models.ssm.settings import Dynamics
-from cfbench.models.ssm.table import Design
+from cfbench.models.ssm.table import RegressionBatch
 from cfbench.theory import kalman
 from cfbench.theory.drift import MAX_PARTIAL, Drift, frequency_grid
 
@@ -34,16 +34,16 @@ class Parameters(NamedTuple):
     shape: Tensor  # [1 + order, drifting slots, batch] log variance, then atanh of the partials
     level: Tensor  # [batch] mean log variance of the noise
     waves: Tensor  # [waves, batch] of the log variance
-    inflation: Tensor  # [time, batch] see `noise.Rows`
+    inflation: Tensor  # [time, batch] see `noise.NoiseStatistics`
     sizes: Tensor  # [slots, batch] mean squares of the coefficients, which scale a filled-in term's doubt
 
-    def usual_noise(self, design: Design) -> tuple[Tensor, Tensor]:
+    def usual_noise(self, design: RegressionBatch) -> tuple[Tensor, Tensor]:
         """The variance [time, batch] of a row that is no outlier, and the part of it that can change."""
         free = (self.level + noise.cosines(len(design.observed))[0] @ self.waves).clamp_(-30, 30).exp_()
         return free + fixed_noise(design, self.sizes), free
 
 
-class Verdict(NamedTuple):
+class FamilyScores(NamedTuple):
     """All with the batch last."""
 
     score: Tensor
@@ -56,10 +56,10 @@ class Verdict(NamedTuple):
     precision: Tensor  # [time, batch]
 
 
-Batch = TypeVar("Batch", Parameters, Verdict)
+Batch = TypeVar("Batch", Parameters, FamilyScores)
 
 
-def fixed_noise(design: Design, sizes: Tensor) -> Tensor:
+def fixed_noise(design: RegressionBatch, sizes: Tensor) -> Tensor:
     """The variance that rounding and filled-in terms add to each row."""
     return design.floor if design.doubt is None else design.floor + (design.doubt * sizes).sum(1)
 
@@ -68,13 +68,13 @@ def drift_of(shape: Tensor) -> Drift:
     return Drift(shape[0].exp(), shape[1:].tanh())
 
 
-def run_filter(design: Design, drift: Drift, variance: Tensor) -> kalman.Filtered:
+def run_filter(design: RegressionBatch, drift: Drift, variance: Tensor) -> kalman.Filtered:
     return kalman.kalman_filter(
         design.columns, design.loadings, variance.where(design.observed, torch.inf), drift
     )
 
 
-def evaluate(design: Design, at: Parameters, dynamics: Dynamics) -> tuple[Verdict, Parameters]:
+def evaluate(design: RegressionBatch, at: Parameters, dynamics: Dynamics) -> tuple[FamilyScores, Parameters]:
     """One pass of the filter and the smoother: the score at these parameters, and better parameters."""
     drift, (usual, free) = drift_of(at.shape), at.usual_noise(design)
     filtered = run_filter(design, drift, usual * at.inflation)
@@ -125,12 +125,12 @@ def evaluate(design: Design, at: Parameters, dynamics: Dynamics) -> tuple[Verdic
     target = Parameters(shape, level, at.waves + waves.step, rows.inflation, sizes)
     score = score.nan_to_num(-torch.inf, -torch.inf, -torch.inf)
     supports = regression.mean.square() / variances / 2, curvature.diagonal(dim1=1, dim2=2).T[:terms] / 2
-    return Verdict(score, gain, rows.rate, waves.prior, *supports, pull, precision), target
+    return FamilyScores(score, gain, rows.rate, waves.prior, *supports, pull, precision), target
 
 
 def optimise(
-    design: Design, start: Parameters, dynamics: Dynamics, passes: int
-) -> tuple[Verdict, Parameters]:
+    design: RegressionBatch, start: Parameters, dynamics: Dynamics, passes: int
+) -> tuple[FamilyScores, Parameters]:
     """The best parameters found in at most `passes` passes. A regression leaves the batch once it is done."""
     verdict, target = evaluate(design, start, dynamics)
     best, reach = start, torch.ones_like(verdict.gain)

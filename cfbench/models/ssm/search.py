@@ -15,11 +15,11 @@ import torch
 
 from cfbench import progress
 from cfbench.models.ssm.edge_prior import EdgePrior
-from cfbench.models.ssm.families import Fit, Start, fit_families
+from cfbench.models.ssm.families import FamilyFit, Start, fit_families
 from cfbench.models.ssm.orders import Orders
 from cfbench.models.ssm.proposals import MAX_TERMS, Neighbours
 from cfbench.models.ssm.settings import Dynamics, Edge, Space
-from cfbench.models.ssm.table import Family, Table
+from cfbench.models.ssm.table import Family, LaggedTable
 from cfbench.randomness import numpy_stream
 
 ALL_PARENT_SETS_UP_TO = 6  # variables
@@ -32,17 +32,17 @@ _PROGRESS = 0.2  # in log posterior, for each variable
 
 
 class Graph(NamedTuple):
-    fits: list[Fit]  # of each variable's equation in the best graph
+    fits: list[FamilyFit]  # of each variable's equation in the best graph
     probability: dict[Edge, float]  # of every edge that has any
 
 
 class _Library:
     """Every family scored so far, and the prior that weighs them."""
 
-    def __init__(self, table: Table, space: Space, dynamics: Dynamics) -> None:
+    def __init__(self, table: LaggedTable, space: Space, dynamics: Dynamics) -> None:
         self.table, self.space, self.dynamics = table, space, dynamics
         self.candidates = table.pick(torch.tensor(space.terms))
-        self.fits: dict[Family, Fit] = {}
+        self.fits: dict[Family, FamilyFit] = {}
         self.attempts: Counter[Family] = Counter()
         self.waiting: dict[Family, Start] = {}
         self.prior = EdgePrior([], space)
@@ -62,9 +62,9 @@ class _Library:
                 self.fits[fit.family] = fit
         self.waiting = {}
 
-    def ranked(self) -> tuple[list[Fit], Orders]:
+    def ranked(self) -> tuple[list[FamilyFit], Orders]:
         """The families that could matter: those not far behind one that needs no other parents."""
-        kept: list[tuple[Fit, float]] = []
+        kept: list[tuple[FamilyFit, float]] = []
         leaders: dict[int, list[tuple[set[int], float]]] = {}
         scored = [(fit, fit.score + self.prior.of(fit.family)) for fit in self.fits.values()]
         for fit, score in sorted(scored, key=lambda pair: (pair[0].family.effect, -pair[1])):
@@ -78,7 +78,7 @@ class _Library:
         return fits, Orders([fit.family for fit in fits], np.array([score for _, score in kept]).clip(-1e8))
 
 
-def search(table: Table, space: Space, dynamics: Dynamics, seed: int = 0) -> Graph:
+def search(table: LaggedTable, space: Space, dynamics: Dynamics, seed: int = 0) -> Graph:
     table = table.on_complete_rows(space.variables, space.lags)
     library, random = _Library(table, space, dynamics), numpy_stream(seed, "orders")
     order, record, idle = list(range(space.variables)), -np.inf, 0
@@ -147,7 +147,7 @@ def _seed(library: _Library) -> None:
     library.score_waiting()
 
 
-def _explore(library: _Library, chosen: list[Fit], weighty: list[Fit], order: list[int]) -> None:
+def _explore(library: _Library, chosen: list[FamilyFit], weighty: list[FamilyFit], order: list[int]) -> None:
     for fit in [*chosen, *weighty]:
         source, effect = Neighbours(fit, library.space), fit.family.effect
         library.propose(source, [fit.family, *source.smaller(), *source.sooner(order)])
@@ -157,7 +157,7 @@ def _explore(library: _Library, chosen: list[Fit], weighty: list[Fit], order: li
                 library.propose(source, source.turned(child.family))
 
 
-def _improve(library: _Library, graph: list[Fit], order: list[int], thoroughly: bool = False) -> None:
+def _improve(library: _Library, graph: list[FamilyFit], order: list[int], thoroughly: bool = False) -> None:
     for fit in graph:
         source, below = Neighbours(fit, library.space), _below(fit.family.effect, graph, order)
         library.propose(source, [fit.family, *source.smaller(), *source.larger(below)])
@@ -165,7 +165,7 @@ def _improve(library: _Library, graph: list[Fit], order: list[int], thoroughly: 
             library.propose(source, source.unscreened(below))
 
 
-def _below(variable: int, graph: list[Fit], order: list[int]) -> set[int]:
+def _below(variable: int, graph: list[FamilyFit], order: list[int]) -> set[int]:
     """The variable and its descendants."""
     below = {variable}
     for other in order:

@@ -78,7 +78,7 @@ class Scaling(NamedTuple):
         return cls(centre, spread, (step.square() / 12).clamp(LEAST_NOISE, 0.05), persistence)
 
 
-class Design(NamedTuple):
+class RegressionBatch(NamedTuple):
     """A batch of regressions. The drifting terms come first in each."""
 
     columns: Tensor  # [time, 1 + slots, batch]: the effect, then the terms
@@ -91,15 +91,15 @@ class Design(NamedTuple):
     def loadings(self) -> Tensor:
         return self.columns[:, 1 : 1 + len(self.drifts)] * self.drifts
 
-    def rows(self, span: slice) -> Design:
+    def rows(self, span: slice) -> RegressionBatch:
         doubt = None if self.doubt is None else self.doubt[span]
         return self._replace(columns=self.columns[span], doubt=doubt, observed=self.observed[span])
 
-    def select(self, members: Tensor) -> Design:
-        return Design(*(None if part is None else part[..., members] for part in self))  # type: ignore[arg-type]
+    def select(self, members: Tensor) -> RegressionBatch:
+        return RegressionBatch(*(None if part is None else part[..., members] for part in self))  # type: ignore[arg-type]
 
 
-class Table:
+class LaggedTable:
     """Row t is step `skip` + t of the data, so that every family is scored on the same rows."""
 
     def __init__(self, values: Tensor, skip: int, scaling: Scaling | None = None, season: int = 1) -> None:
@@ -123,11 +123,11 @@ class Table:
         self._doubt = torch.cat([1 - kept.T.square().float(), 0 * ones, 0 * ones])
 
     @classmethod
-    def whole(cls, values: Tensor, lags: int, scaling: Scaling | None = None) -> Table:
+    def whole(cls, values: Tensor, lags: int, scaling: Scaling | None = None) -> LaggedTable:
         """A row for every step: the lags before the first count as missing."""
         return cls(torch.nn.functional.pad(values, (0, 0, lags, 0), value=torch.nan), lags, scaling)
 
-    def on_complete_rows(self, variables: int, lags: int) -> Table:
+    def on_complete_rows(self, variables: int, lags: int) -> LaggedTable:
         """Where a cause is missing, its own causes would stand in for it and pass for direct ones.
 
         If gaps touch most rows, all are kept: too few would be left to find any edge.
@@ -145,18 +145,18 @@ class Table:
             features.read(self._series if series is None else series, self.skip).movedim(-1, 0).contiguous()
         )
 
-    def design(self, families: Sequence[Family]) -> Design:
+    def design(self, families: Sequence[Family]) -> RegressionBatch:
         counts = torch.tensor([len(family.drifting) for family in families])
         drifts = torch.arange(max(1, int(counts.max())))[:, None] < counts
         return self.design_of(
             torch.tensor([family.effect for family in families]), slots_of(families), drifts
         )
 
-    def design_of(self, effects: Tensor, terms: Tensor, drifts: Tensor) -> Design:
+    def design_of(self, effects: Tensor, terms: Tensor, drifts: Tensor) -> RegressionBatch:
         columns = self.pick(torch.cat([torch.stack([effects, 0 * effects], -1)[None], terms]))
         doubt = None if self.observed.all() else self.pick(terms, self._doubt)
         observed = self.observed[self.skip :, effects]
-        return Design(columns, doubt, observed, self.scaling.floor[effects].float(), drifts)
+        return RegressionBatch(columns, doubt, observed, self.scaling.floor[effects].float(), drifts)
 
 
 def slots_of(families: Sequence[Family]) -> Tensor:

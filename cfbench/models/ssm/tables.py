@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cfbench.models.ssm.posterior import Paths
+from cfbench.models.ssm.posterior import SmoothedPaths
 from cfbench.models.ssm.search import Graph, presence
 from cfbench.models.ssm.settings import Edge
 from cfbench.models.ssm.table import INTERCEPT
@@ -27,7 +27,7 @@ class Posterior:
     dates: pd.Index
     spread: Tensor  # [variables] what each was divided by
     graph: Graph
-    paths: Sequence[Paths]
+    paths: Sequence[SmoothedPaths]
 
     def edges(self) -> pd.DataFrame:
         rows = []

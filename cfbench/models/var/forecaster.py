@@ -16,7 +16,7 @@ from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.links import Links, unscreened_note
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
-from cfbench.models.var.regression import Form, Regression
+from cfbench.models.var.regression import LagSpec, RidgeRegression
 from cfbench.models.var.selection import LIGHT_PENALTY, Choice, Options, choose
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import usable_season
@@ -152,16 +152,18 @@ class VAR(Forecaster):
             )
 
 
-def _chunks(train: Panel, grouping: Grouping, levers: Levers, form: Form) -> list[slice]:
+def _chunks(train: Panel, grouping: Grouping, levers: Levers, form: LagSpec) -> list[slice]:
     (groups, size), features = grouping.members.shape, levers.usual.shape[1]
     regressors = len(form.lags) + int(grouping.drives.sum(-1).max()) * form.order + 3 * features
     per_group = size * (min(train.length, MAX_ROWS) * regressors + train.length * (1 + features))
     return pool.chunks(groups, VALUES_PER_CHUNK // per_group)
 
 
-def _regression(train: Panel, grouping: Grouping, levers: Levers, effects: Tensor, form: Form) -> Regression:
+def _regression(
+    train: Panel, grouping: Grouping, levers: Levers, effects: Tensor, form: LagSpec
+) -> RidgeRegression:
     data = Grouped.of(Query(train, 0), grouping.members, levers, effects, usable_season(train))
-    return Regression(data, form, grouping)
+    return RidgeRegression(data, form, grouping)
 
 
 def _fitted(
@@ -254,7 +256,7 @@ class VARReplica(TransformedReplica):
         train, lags = self.transform.training(train), self.system.lags
         crosses = (self.system.weights != 0) & ~torch.eye(self.members.shape[1], dtype=torch.bool)[:, None]
         short = lags[crosses.any((0, 1, 3)) & (lags == torch.arange(1, len(lags) + 1))].tolist()
-        form = Form(0, max(short, default=1), tuple(lags.tolist()), self._state["linger"])
+        form = LagSpec(0, max(short, default=1), tuple(lags.tolist()), self._state["linger"])
         grouping, choice = Grouping(self.members, crosses.any(2)), Choice(form, NO_PENALTY, 0)
         shared = {key: value for key, value in self._state.items() if key != "lighter"} | {"difference": 0}
 

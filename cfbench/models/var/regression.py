@@ -15,7 +15,7 @@ from cfbench.theory.linear_system import System
 PENALTY_RAISES = 6
 
 
-class Form(NamedTuple):
+class LagSpec(NamedTuple):
     difference: int  # the lag of the differences that are modelled; 0 for levels
     order: int  # lags 1 to `order` count, of every series in the group
     seasonal: tuple[int, ...]  # further lags, of the series itself
@@ -33,13 +33,13 @@ def _ridge(moments: Tensor, share: Tensor, count: Tensor, towards: Tensor | None
     return torch.cholesky_solve(products, torch.linalg.cholesky(gram + ridge.diag_embed()))[..., 0]
 
 
-class Regression:
+class RidgeRegression:
     """The rows are built once; each fit only weights and solves them.
 
     The penalty pulls towards 0 or, where there are covariates, towards one fit to all the series.
     """
 
-    def __init__(self, data: Grouped, form: Form, grouping: Grouping) -> None:
+    def __init__(self, data: Grouped, form: LagSpec, grouping: Grouping) -> None:
         self.form, values, drives, self.shrunk = form, data.values, grouping.drives, grouping.shrunk()
         length = values.shape[2]
         if form.difference:

@@ -15,7 +15,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models.validation import HEDGES, LEAST_GAIN, first_near_best, last_windows
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
-from cfbench.models.var.regression import Form, Regression
+from cfbench.models.var.regression import LagSpec, RidgeRegression
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import cycles_of, usable_lags, usable_season, usable_year
 from cfbench.preprocessing.target import TargetTransform
@@ -36,7 +36,7 @@ WORST_SCORE = 20.0  # so that one wild series cannot decide for the panel
 
 
 class Choice(NamedTuple):
-    form: Form
+    form: LagSpec
     penalty: float
     grouping: int  # its place among those offered
     hedge: float = 0.0  # the share of each step that just repeats the last season
@@ -76,7 +76,7 @@ def choose(
     )
     forms = product(_seasonal_lags(train, season), differences)
     best = validation.best(
-        [Choice(Form(d, first_order, lags, levers.reach), 0.0, simplest) for lags, d in forms]
+        [Choice(LagSpec(d, first_order, lags, levers.reach), 0.0, simplest) for lags, d in forms]
     )
     if year := usable_year(train):
         yearly = best.form._replace(seasonal=best.form.seasonal + _around([year]))
@@ -166,7 +166,7 @@ class Validation:
         """
         grouping, data = self.groupings[choice.grouping], self.data[choice.grouping]
         members, shrunk = grouping.members, grouping.shrunk()
-        regression = Regression(data.until(int(self.origins[0])), choice.form, grouping)
+        regression = RidgeRegression(data.until(int(self.origins[0])), choice.form, grouping)
         moments = regression.moments()
         columns = self.columns.flatten()
         actual, scale = self.actual[members], self.scale[members]

@@ -1,0 +1,42 @@
+"""Parquet files: a table, or GluonTS's entries."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from cfbench.data.limits import MAX_CELLS
+from cfbench.data.readers.entries import read_entries
+from cfbench.data.readers.frames import read_frame
+from cfbench.data.readers.layout import Layout
+from cfbench.data.readers.table import Table, named_columns
+from cfbench.errors import InputError
+
+
+def read_parquet(path: Path, layout: Layout) -> Table:
+    from pyarrow import parquet
+
+    with path.open("rb") as file:
+        metadata = parquet.read_metadata(file)
+        if metadata.num_rows * metadata.num_columns > MAX_CELLS:
+            raise InputError(f"{path} has more cells than the limit of {MAX_CELLS:,}. Keep fewer of them.")
+        schema = metadata.schema.to_arrow_schema()
+        texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
+        cells = parquet.ParquetFile(file, read_dictionary=texts).read()
+    if "target" in schema.names and pa.types.is_nested(schema.field("target").type):
+        return read_entries(str(path), cells.to_pandas().to_dict("records"), layout, path.parent)
+    saved_by_pandas = cells.schema.pandas_metadata or {}
+    index = [level for level in saved_by_pandas.get("index_columns", []) if not _is_default_index(level)]
+    periods = any(column["numpy_type"].startswith("period") for column in saved_by_pandas.get("columns", []))
+    if index or periods:
+        table = read_frame(str(path), cells.to_pandas(), layout)
+        table.rows = range(1, len(cells) + 1)
+        return table
+    flat = cells.select([at for at, column in enumerate(schema) if not pa.types.is_nested(column.type)])
+    columns = named_columns(str(path), flat.column_names, flat.columns)
+    return Table(str(path), columns, range(1, len(cells) + 1), layout)
+
+
+def _is_default_index(level: str | dict[str, object]) -> bool:
+    return isinstance(level, dict) and (level["name"], level["start"], level["step"]) == (None, 0, 1)
