@@ -36,6 +36,7 @@ class Law(NamedTuple):
     common: float = 0.0  # the share of the variance of shocks, and of prices, that all series share
     differences: float = 0.0  # the standard deviation of the series' elasticities, around −2
     builds_up: bool = False  # whether the price acts through the autoregression
+    linear: bool = False  # whether the price itself acts, in place of its logarithm
 
 
 LAWS = {
@@ -43,6 +44,7 @@ LAWS = {
     "common_shocks": Law(common=0.6),
     "different_effects": Law(common=0.3, differences=0.5),
     "building_effect": Law(common=0.3, builds_up=True),
+    "linear_price": Law(common=0.6, linear=True),
 }
 
 
@@ -60,19 +62,21 @@ def simulate(law: Law, seed: int) -> tuple[Panel, np.ndarray, np.ndarray, np.nda
     log_price = 0.1 * normal()[:, np.arange(steps) // PRICE_SPELL]
     elasticity = -2 + law.differences * random.normal(size=(SERIES, 1))
     week = 4.6 + 0.15 * np.sin(2 * np.pi * np.arange(steps) / 7)
-    acting = remembered(log_price) if law.builds_up else log_price
+    lever = np.exp(log_price) if law.linear else log_price
+    acting = remembered(lever) if law.builds_up else lever
     logs = week + elasticity * acting + remembered(NOISE * normal())
-    path = math.log(CUT) * (remembered(np.ones(HORIZON)) if law.builds_up else np.ones(HORIZON))
+    change = (CUT - 1) * lever[:, -1:] if law.linear else np.full((SERIES, 1), math.log(CUT))
+    path = change * (remembered(np.ones(HORIZON)) if law.builds_up else np.ones(HORIZON))
 
     found = np.empty((2, SERIES))
     days = np.eye(7)[np.arange(1, LENGTH) % 7]
-    for row, (y, x) in enumerate(zip(logs[:, :LENGTH], log_price[:, :LENGTH], strict=True)):
+    for row, (y, x) in enumerate(zip(logs[:, :LENGTH], lever[:, :LENGTH], strict=True)):
         inputs = np.c_[x[1:], y[:-1], days] if law.builds_up else np.c_[x[1:] - MEMORY * x[:-1], days]
         target = y[1:] if law.builds_up else y[1:] - MEMORY * y[:-1]
         fit = np.linalg.lstsq(inputs, target, rcond=None)[0]
         draws = random.multivariate_normal(fit, NOISE**2 * np.linalg.inv(inputs.T @ inputs), 500)
         lasting = np.cumsum(draws[:, 1:2] ** np.arange(HORIZON), 1) if law.builds_up else 1
-        effects = np.expm1(draws[:, :1] * lasting * math.log(CUT)).mean(1)
+        effects = np.expm1(draws[:, :1] * lasting * change[row]).mean(1)
         found[:, row] = effects.mean(), effects.std()
     price = {"price": Covariate("known", torch.from_numpy(2 * np.exp(log_price)))}
     ids, clock = [f"s{row:02}" for row in range(SERIES)], Clock.of_dates("2024-01-01", "D")

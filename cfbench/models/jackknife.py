@@ -29,10 +29,16 @@ class Deletion(NamedTuple):
     def normals(self, *shape: int) -> Tensor:
         """Draws whose jackknife variance is 1 and whose mean is 0, for an error that no deletion shows."""
         draws = torch.randn(shape, generator=stream("jackknife", self.group // 2), dtype=torch.float64)
-        return draws * (-1) ** self.group / (self.groups - 1) ** 0.5
+        return draws * self._unit()
 
-    def effects(self, levers: Levers, train: Panel, transform: TargetTransform) -> Tensor:
-        return levers.effects(train, transform, self.weights, self.normals(train.series, len(levers.lingers)))
+    def levers(self, levers: Levers, train: Panel, transform: TargetTransform) -> tuple[Levers, Tensor]:
+        """The levers, bent as far as their scale is in doubt, and their effects [series, features]."""
+        levers = levers._replace(coding=levers.coding.bent(self._unit()))
+        normals = self.normals(train.series, len(levers.lingers))
+        return levers, levers.effects(train, transform, self.weights, normals)
+
+    def _unit(self) -> float:
+        return (-1) ** self.group / (self.groups - 1) ** 0.5
 
 
 def deletions(train: Panel) -> list[Deletion]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import torch
@@ -16,6 +18,7 @@ from cfbench.errors import InputError
 MAX_CATEGORIES = 128  # rarer ones are treated as unseen
 ROUNDING = 1e-6  # a column that varies by a smaller share of its size is constant
 SAMPLE_VALUES = 200_000  # that the choice between a column and its logarithm rests on
+HEAD_START, DATE_BLOCKS = 1.0, 20  # of the target's own scale, in the z of the test between those two
 
 
 class CovariateFeatures(NamedTuple):
@@ -35,9 +38,13 @@ class ColumnCode:
     smallest: float = 0.0  # above 0: the column is taken in logs, as suits a price
     categories: tuple[str, ...] | None = None  # commonest first; each of the others has an indicator
     shares: tuple[float, ...] = ()  # of those others
+    bend: float = (
+        0.0  # the feature z becomes z + bend × z² ÷ 2, which lies between a column and its logarithm
+    )
+    bend_error: float = 0.0  # its standard error, as the data may not tell those two apart
 
     @classmethod
-    def learn(cls, name: str, train: Panel, one_slope: bool) -> ColumnCode:
+    def learn(cls, name: str, train: Panel, one_slope: bool, log_target: bool | None = None) -> ColumnCode:
         covariate = train.covariates[name]
         seen = covariate.values[~covariate.values.isnan()]
         if not len(seen):
@@ -48,12 +55,22 @@ class ColumnCode:
             categories = tuple(covariate.categories[code] for code in codes[: len(counts)].tolist())
             shares = tuple((counts / counts.sum())[1:].tolist())
             return cls(name, covariate.role, categories=categories, shares=shares)
-        smallest = float(seen.min())
-        if smallest <= 0 or not (covariate.role == "static" or _logs_fit_better(covariate, train, one_slope)):
-            smallest = 0.0
-        centre, spread = masked.moments(_logged(seen, smallest), torch.ones_like(seen, dtype=torch.bool))
-        varies = spread > ROUNDING * (1 if smallest else centre.abs())
-        return cls(name, covariate.role, float(centre), float(spread) if varies else torch.inf, smallest)
+        smallest, score = float(seen.min()), math.inf
+        if smallest > 0 and covariate.role != "static":
+            score = _score_for_logs(covariate, train, one_slope)
+            score += {None: 0.0, True: HEAD_START, False: -HEAD_START}[log_target]
+        smallest = smallest if smallest > 0 and score > 0 else 0.0
+        centre, spread = map(
+            float, masked.moments(_logged(seen, smallest), torch.ones_like(seen, dtype=torch.bool))
+        )
+        size = 1 if smallest else abs(centre)
+        if not spread > ROUNDING * size:
+            return cls(name, covariate.role, centre, math.inf, smallest)
+        # The other scale is a bend of spread ÷ size away, and has the probability Φ(−|score|).
+        other = NormalDist().cdf(-abs(score))
+        return cls(
+            name, covariate.role, centre, spread, smallest, bend_error=other and other**0.5 * spread / size
+        )
 
     @property
     def width(self) -> int:
@@ -63,7 +80,8 @@ class ColumnCode:
         """[series, time] to [series, time, width]. A gap holds the latest value."""
         values = masked.carried_forward(values, ~values.isnan())[..., None]
         if self.categories is None:
-            return ((_logged(values, self.smallest) - self.centre) / self.spread).nan_to_num(0.0).to(dtype)
+            scores = ((_logged(values, self.smallest) - self.centre) / self.spread).nan_to_num(0.0)
+            return (scores + self.bend / 2 * scores.square() if self.bend else scores).to(dtype)
         code_of = {category: code for code, category in enumerate(categories or ())}
         matches = values == torch.tensor([code_of.get(category, -1) for category in self.categories])
         return matches[..., 1:].to(dtype).sub_(torch.tensor(self.shares)).mul_(matches.any(-1, keepdim=True))
@@ -77,20 +95,24 @@ def _logged(values: Tensor, smallest: float) -> Tensor:
     return values.clamp(min=knee).log() + (values - knee).clamp(max=0) / knee
 
 
-def _logs_fit_better(covariate: Covariate, train: Panel, one_slope: bool) -> bool:
-    """Whether a line through the logarithm explains more of the target, with one slope or one a series."""
+def _score_for_logs(covariate: Covariate, train: Panel, one_slope: bool) -> float:
+    """Vuong's (1989) z, from blocks of dates: above 0 where a line through the logarithm explains more.
+
+    Lines have one slope, or one a series. The two often fit alike, yet differ by 5% on a 10% cut.
+    """
     sample = slice(None, None, -(-train.values.numel() // SAMPLE_VALUES))
     values = covariate.values[sample]
     both = train.observed[sample] & ~values.isnan()
     lines = torch.stack([train.values[sample], values, values.log()]).nan_to_num(0.0)
     centre, deviation = masked.moments(lines, both)
     lines = (lines - centre[..., None]) * both * (deviation > 0)[..., None]
-    products = (lines[1:] * lines[0]).sum(-1) / deviation[0].where(deviation[0] > 0, 1.0)  # [2, series]
-    squares = lines[1:].square().sum(-1)
+    target, columns = lines[0] / deviation[0].where(deviation[0] > 0, 1.0)[:, None], lines[1:]
+    products, squares = (columns * target).sum(-1), columns.square().sum(-1)  # [2, series]
     if one_slope:
         products, squares = products.sum(-1, keepdim=True), squares.sum(-1, keepdim=True)
-    plain, logged = (products.square() / squares).nansum(-1)
-    return bool(logged > plain)
+    plain, logged = (target - (products / squares).nan_to_num(0.0)[..., None] * columns).square().sum(1)
+    gains = torch.stack([block.sum() for block in (plain - logged).tensor_split(DATE_BLOCKS)])
+    return float((gains.sum() / gains.std() / DATE_BLOCKS**0.5).nan_to_num(0.0))
 
 
 @dataclass(frozen=True)
@@ -99,11 +121,18 @@ class Coding:
 
     @classmethod
     def learn(
-        cls, train: Panel, roles: tuple[Role, ...] = ("known", "past", "static"), one_slope: bool = True
+        cls,
+        train: Panel,
+        roles: tuple[Role, ...] = ("known", "past", "static"),
+        one_slope: bool = True,
+        log_target: bool | None = None,
     ) -> Coding:
-        """`train` holds the target as the model sees it. `one_slope`: whether all series share weights."""
+        """`train` holds the target as the model sees it. `one_slope`: whether all series share weights.
+
+        Given `log_target`, a positive column takes the target's scale unless the data is against it.
+        """
         names = [name for name, covariate in train.covariates.items() if covariate.role in roles]
-        return cls(tuple(ColumnCode.learn(name, train, one_slope) for name in names))
+        return cls(tuple(ColumnCode.learn(name, train, one_slope, log_target) for name in names))
 
     def width(self, role: Role) -> int:
         return sum(column.width for column in self.columns if column.role == role)
@@ -118,6 +147,10 @@ class Coding:
             parts[column.role].append(column.apply(values, covariate.categories, dtype))
         known, past, static = (torch.cat(part, -1) for part in parts.values())
         return CovariateFeatures(known, past, static[:, 0])
+
+    def bent(self, errors: float) -> Coding:
+        """With each column bent by so many of its standard errors."""
+        return Coding(tuple(replace(column, bend=errors * column.bend_error) for column in self.columns))
 
     def notes(self) -> tuple[str, ...]:
         """On what a model cannot learn from these columns."""

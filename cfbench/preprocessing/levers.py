@@ -39,7 +39,7 @@ class Levers(NamedTuple):
     @classmethod
     def learn(cls, train: Panel, transform: TargetTransform) -> Levers:
         """`train` holds the target as `transform` gives it."""
-        coding = Coding.learn(train, one_slope=False)
+        coding = Coding.learn(train, one_slope=False, log_target=bool(transform.log.any()))
         known, width = coding.width("known"), coding.width("known") + coding.width("past")
 
         def moments(rows: slice) -> Tensor:

@@ -26,6 +26,7 @@ class SeasonalProfile(NamedTuple):
     values: Tensor  # [series, season] by the clock's tick
     widening: Tensor  # [series] of forecasts, for the profile's own error
     replaces_lags: bool  # whether the history is too short for a model to see a season beside it
+    recentres: bool  # whether forecasts return to `present_level`; a network centres its windows itself
 
     @classmethod
     def fit(cls, train: Panel, only_if_short: bool) -> SeasonalProfile | None:
@@ -56,7 +57,24 @@ class SeasonalProfile(NamedTuple):
         fitted = ((kept + (1 - kept) * seen / train.series).sum(1) / steps.clamp(min=1)).clamp(
             max=1 / LEAST_CYCLES
         )
-        return cls(common + kept * (own - common), ((1 + fitted) / (1 - fitted)).sqrt(), cycles < FEW_CYCLES)
+        widening, short = ((1 + fitted) / (1 - fitted)).sqrt(), cycles < FEW_CYCLES
+        return cls(common + kept * (own - common), widening, short, short and not only_if_short)
+
+    def present_level(self, adjusted: Panel) -> Tensor | None:
+        """[series]: the mean of the last cycle, shrunk as far as noise explains it (James and Stein).
+
+        A history this short cannot show that a series returns to its overall mean. There is none
+        without two cycles to compare, or beside covariates, whose effect it would hold.
+        """
+        season = self.values.shape[1]
+        if adjusted.length < 2 * season or any(c.role != "static" for c in adjusted.covariates.values()):
+            return None
+        last = adjusted.last(season)
+        level, steps = masked.mean(last.values, last.observed), last.observed.sum(1).clamp(min=1)
+        changes, both = masked.changes(adjusted.values, adjusted.observed, 1)
+        error = masked.mean(changes.square(), both) / 2 / steps
+        signal = (level.square() - error).mean().maximum(level.square() - 4 * error).clamp(min=0)
+        return (level * signal / (signal + error)).nan_to_num(0.0)
 
     def at(self, ticks: Tensor) -> Tensor:
         return self.values.gather(1, ticks % self.values.shape[1])

@@ -40,6 +40,7 @@ class Irregularities(NamedTuple):
     open_share: Tensor  # [series] of the latest steps that are not such zeros, closures aside
     outliers: Outliers
     base: Tensor  # [series] the shifts' mean in training, where the model's own centre lies
+    present: Tensor | None = None  # [series] the standardised level that forecasts return to, if not 0
 
 
 class Encoded(NamedTuple):
@@ -153,7 +154,11 @@ class TargetTransform:
         if outliers.sizes.any():
             shifts = outliers.levels(torch.arange(-history.length, 0))
             base = masked.mean(shifts, observed & (history.ticks() < self.ends[:, None]))
-        return Irregularities(floor, closures, gaps, open_share, outliers, base)
+        found = Irregularities(floor, closures, gaps, open_share, outliers, base)
+        if self.profile is None or not self.profile.recentres:
+            return found
+        adjusted = self.apply(Query(history, 0), found).query.history
+        return found._replace(present=self.profile.present_level(adjusted))
 
     def apply(self, query: Query, found: Irregularities | None) -> Encoded:
         """`found` is from the history as it was observed, so that an edit is never taken for an outlier."""
@@ -179,6 +184,8 @@ class TargetTransform:
         clock = history.clock
         if self.profile is not None:
             profile = self.profile.at(history.ticks(query.horizon)) * (scale > 0)[:, None]
+            if query.horizon and found is not None and found.present is not None:
+                profile = profile + found.present[:, None]
             values, ahead = values - profile[:, : history.length], ahead + unit * profile[:, history.length :]
             clock = Clock(shared=clock.shared) if self.profile.replaces_lags else clock
         ahead, unit, scale = ahead * factor[:, None], unit * factor[:, None], scale * factor

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import cfbench
 from benchmarks.effect_intervals import LAWS, coverage
+from tests.support import noise, panel_of
 
 FAULTS = Path(__file__).parents[1] / "inputs/faults"
 CUT, CUT_ADDS = FAULTS / "cut.csv", 0.9**-2 - 1
@@ -104,3 +106,12 @@ def test_the_confidence_interval_covers_under_common_shocks(model):
     found = coverage(model, LAWS["common_shocks"], panels=8)
     assert found["series_covers"] >= 0.85 and found["total_covers"] >= 0.75
     assert 0.8 < found["series_width"] < 2
+
+
+@LINEAR
+def test_the_confidence_interval_covers_a_memory_too_weak_to_be_sure_of(model):
+    values = lfilter([1], [1, -0.1], noise(60, 250))
+    run = fitted(panel_of(values).to_frame(), model, horizon=1, known=())
+    totals = cfbench.whatif(run, [{"start": 249, "end": 249, "op": "add", "value": 1}]).totals
+    assert ((totals["low"] < 0.1) & (totals["high"] > 0.1)).mean() >= 0.88
+    assert (totals["high"] - totals["low"]).mean() < 1.5 * 3.92 / 250**0.5

@@ -87,10 +87,10 @@ def collapse(case: Case) -> Iterator[Measure]:
 
 
 def few_seasons(case: Case) -> Iterator[Measure]:
-    """Two and three years of monthly data, with a rough yearly pattern of each series' own."""
-    for years in (2, 3):
+    """Two and three years of monthly data, with a rough pattern of each series' own. The longer grows."""
+    for years, growth in ((2, 0), (3, 0.5)):
         pattern = 15 * case.normal(2 * SERIES, 12).repeat(1, years + 1)
-        values = 100 + pattern + 4 * case.normal(*pattern.shape)
+        values = 100 + growth * torch.arange(pattern.shape[1]) + pattern + 4 * case.normal(*pattern.shape)
         fitted = case.fit(values, horizon=12, clock=Clock.of_dates("2020-01-01", "MS"))
         errors = [
             (one - fitted.actual).abs().mean() for one in (fitted.forecast().median, values[:, -24:-12])

@@ -186,15 +186,13 @@ class AnchoredReplica(TransformedReplica):
         train, members = self.transform.training(train), {member.form: member for member in self.members}
 
         def without(deletion: Deletion) -> Replica:
-            effects, rows = (
-                deletion.effects(self.view.levers, train, self.transform),
-                torch.arange(train.series),
-            )
-            chunks = [
-                (among, self.view.series(Query(train, 0), rows[among], effects)) for among in _chunks(train)
-            ]
+            levers, effects = deletion.levers(self.view.levers, train, self.transform)
+            view, rows = self.view._replace(levers=levers), torch.arange(train.series)
+            chunks = [(among, view.series(Query(train, 0), rows[among], effects)) for among in _chunks(train)]
             refitted = [member.refitted(chunks, deletion.weights).state() for member in members.values()]
-            return AnchoredReplica(self._state | {"effects": effects, "members": refitted})
+            return AnchoredReplica(
+                self._state | {"levers": levers.state(), "effects": effects, "members": refitted}
+            )
 
         return pool.run(without, deletions(train))
 

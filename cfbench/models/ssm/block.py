@@ -21,7 +21,7 @@ from cfbench.models.ssm.laws import (
     with_drift,
 )
 from cfbench.models.ssm.nowcast import density_of, metropolis_hastings
-from cfbench.models.ssm.table import LaggedTable, Scaling
+from cfbench.models.ssm.table import EMPTY, LaggedTable, Scaling
 from cfbench.randomness import Uniforms
 from cfbench.theory import mixture
 from cfbench.theory.rollout import CONSTANT, Wiring, rollout
@@ -124,6 +124,19 @@ class Block(NamedTuple):
         scaled = metropolis_hastings(density, generator, kept=300).double()[0]
         anchor = self.origin(levels[:-1]).anchor[target]
         return anchor + self.scaling.centre[target] + self.scaling.spread[target] * scaled
+
+    def with_first_lag(self) -> Block:
+        """With a further slot, at 0, for each series' own last value where the fit dropped it."""
+        laws = self.laws
+        term = torch.stack([laws.effects, torch.ones_like(laws.effects)], 1)
+        term = term.where(~(laws.terms == term).all(2).any(0)[:, None], torch.tensor(EMPTY))
+        laws = laws._replace(
+            terms=torch.cat([laws.terms, term[None]]),
+            mean=pad(laws.mean, (0, 0, 0, 1)),
+            root=pad(laws.root, (0, 0, 0, 1, 0, 1)),
+            sizes=pad(laws.sizes, (0, 0, 0, 1)),
+        )
+        return self._replace(laws=laws, hedge=None)
 
     def least_squares(self, levels: Tensor, weights: Tensor, season: int) -> Tensor:
         """The coefficients' means [slots, series], with the steps of `levels` weighted by [1, time]."""

@@ -67,9 +67,9 @@ class FittedSystem:
         """A lone replica is the posterior mean."""
         return [SSMReplica(self, None if count == 1 else (seed, replica)) for replica in range(count)]
 
-    def variables(self, query: Query, block: Block, effects: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        effects = self.state["effects"] if effects is None else effects
-        return variables_of(query, block.rows, self.levers, effects, self.state["levers_read"])
+    def variables(self, query: Query, block: Block, refit: Refit | None = None) -> tuple[Tensor, Tensor]:
+        levers, effects = (refit.levers, refit.effects) if refit else (self.levers, self.state["effects"])
+        return variables_of(query, block.rows, levers, effects, self.state["levers_read"])
 
     def origin(self, block: int, history: Tensor, season: int) -> Origin:
         """Filtering a history is the same for all replicas, so the last few are remembered."""
@@ -86,6 +86,7 @@ class Refit(NamedTuple):
     """The constant parts of a system, without one group of dates."""
 
     deletion: Deletion
+    levers: Levers
     effects: Tensor  # [series, known features]
     blocks: list[Block]
 
@@ -113,7 +114,7 @@ class SSMReplica(TransformedReplica):
             present = torch.zeros(present_width(block.laws), len(block.rows))
             if self.refit is not None:
                 block, slots = self.refit.blocks[at], len(block.laws.terms)
-                variables, explained = self.system.variables(query, block, self.refit.effects)
+                variables, explained = self.system.variables(query, block, self.refit)
                 origin = block.origin(variables[:start], season, origin.belief)
                 # Where a coefficient has drifted to is unknown however many dates there are.
                 present[slots:] = self.refit.deletion.normals(*present[slots:].shape)
@@ -128,16 +129,20 @@ class SSMReplica(TransformedReplica):
         )
 
     def jackknife(self, train: Panel) -> list[Replica]:
-        """The covariates' effects and the coefficients' means, given the graph."""
-        system, train = self.system, self.transform.training(train)
+        """The covariates' effects and the coefficients' means, given the graph.
+
+        A weak memory that the fit dropped is still uncertain, so every series gets its first lag.
+        """
+        widened = [block.with_first_lag().state() for block in self.system.blocks]
+        system, train = FittedSystem(self.system.state | {"blocks": widened}), self.transform.training(train)
 
         def without(deletion: Deletion) -> Replica:
-            effects, blocks = deletion.effects(system.levers, train, self.transform), []
+            refit = Refit(deletion, *deletion.levers(system.levers, train, self.transform), [])
             for block in system.blocks:
-                variables, _ = system.variables(Query(train, 0), block, effects)
+                variables, _ = system.variables(Query(train, 0), block, refit)
                 means = block.least_squares(variables, deletion.weights, train.clock.season)
-                blocks.append(block._replace(laws=block.laws._replace(mean=means), hedge=None))
-            return SSMReplica(system, None, Refit(deletion, effects, blocks))
+                refit.blocks.append(block._replace(laws=block.laws._replace(mean=means)))
+            return SSMReplica(system, None, refit)
 
         return pool.run(without, deletions(train))
 

@@ -261,9 +261,11 @@ class VARReplica(TransformedReplica):
         shared = {key: value for key, value in self._state.items() if key != "lighter"} | {"difference": 0}
 
         def without(deletion: Deletion) -> Replica:
-            effects = deletion.effects(self.levers, train, self.transform)
-            system = _fitted(train, grouping, self.levers, effects, choice, 1, deletion.weights)
-            return VARReplica(shared | {"system": tuple(system), "effects": effects})
+            levers, effects = deletion.levers(self.levers, train, self.transform)
+            system = _fitted(train, grouping, levers, effects, choice, 1, deletion.weights)
+            return VARReplica(
+                shared | {"system": tuple(system), "levers": levers.state(), "effects": effects}
+            )
 
         return pool.run(without, deletions(train))
 
