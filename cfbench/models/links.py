@@ -19,6 +19,7 @@ from cfbench.preprocessing.seasons import usable_season
 
 MOST_SERIES = 5000  # every pair is tested
 LATEST_STEPS = 1000
+LINK_LAGS = 3  # at which links are sought
 MOST_DRIVERS = 3  # of one series
 FALSE_LINK = 0.01  # the chance of one, in a panel of unrelated series
 LARGEST_INNOVATION = 3.0  # in deviations, so that one shared outlier makes no link
@@ -46,13 +47,16 @@ class Links(NamedTuple):
         lagged = LagFeatures.of(range(1, most_lag + 1)).read(causes, before=0.0).flatten(0, 1)
         row, squares = torch.arange(panel.series).repeat_interleave(most_lag), lagged.square()
 
+        counts = observed.sum(1).float().clamp(min=4)
+
         def strongest(rows: slice) -> tuple[Tensor, Tensor]:
-            # Self-normalised sums, which hold their level where series are noisy at the same times.
-            scores = (effects[rows] @ lagged.T).abs() / (effects[rows].square() @ squares.T + 1e-6).sqrt()
-            others = (row != torch.arange(panel.series)[rows, None]) & (
-                panel.ends[row] == panel.ends[rows, None]
-            )
-            return (scores * others).topk(min(MOST_DRIVERS, len(row)))
+            products, fourth = effects[rows] @ lagged.T, effects[rows].square() @ squares.T
+            others = row != torch.arange(panel.series)[rows, None]
+            others &= panel.ends[row] == panel.ends[rows, None]
+            places = (products.square() / (fourth + 1e-6) * others).topk(min(MOST_DRIVERS, len(row))).indices
+            steps = counts[rows, None].minimum(counts[row[places]])
+            scores = _fisher_z(products.gather(1, places) / steps, fourth.gather(1, places) / steps, steps)
+            return scores * others.gather(1, places), places
 
         chunks = pool.chunks(panel.series, VALUES_PER_CHUNK // len(row))
         scores, places = map(torch.cat, zip(*pool.run(strongest, chunks), strict=True))
@@ -101,6 +105,12 @@ def unscreened_note(panel: Panel) -> tuple[str, ...]:
         f"Links between series are sought only among up to {MOST_SERIES:,}, so no series drives another here."
     )
     return (told,) if panel.clock.shared and panel.series > MOST_SERIES else ()
+
+
+def _fisher_z(correlation: Tensor, fourth: Tensor, steps: Tensor) -> Tensor:
+    """|z|, lowered where two series are noisy at the same times: Gaussians have E[x²y²] = 1 + 2ρ²."""
+    excess = (fourth - 2 * correlation.square()).clamp(min=1)
+    return correlation.abs().clamp(max=0.999).atanh() * ((steps - 3) / excess).sqrt()
 
 
 def _innovations(panel: Panel) -> tuple[Tensor, Tensor]:

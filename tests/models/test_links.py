@@ -22,6 +22,16 @@ def test_the_planted_link_is_the_only_one(order, lag):
     assert torch.stack(links, 1).tolist() == [[*order[:2], lag]]
 
 
+def test_a_strong_link_shows_in_a_short_panel_and_unrelated_series_have_none():
+    def links(seed, weight):
+        values = noise(30, 80, seed=seed)
+        values[2, 1:] += weight * values[29, :-1]
+        return torch.stack(Links.find(panel_of(values), 3), 1).tolist()
+
+    assert sum(links(seed, 0.8) == [[29, 2, 1]] for seed in range(50)) >= 25
+    assert sum(bool(links(seed, 0)) for seed in range(100)) <= 3
+
+
 def test_a_common_factor_makes_no_links():
     factor = noise(301, seed=1)
     assert not len(Links.find(panel_of(noise(100, 300) + factor[1:] + 0.8 * factor[:-1]), 3).lag)

@@ -14,7 +14,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_share
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
-from cfbench.models.links import Links, packed, unscreened_note
+from cfbench.models.links import LINK_LAGS, Links, packed, unscreened_note
 from cfbench.models.ssm.block import TRAINING_ROWS, Block
 from cfbench.models.ssm.differences import differences, wanders
 from cfbench.models.ssm.hedge import Hedge
@@ -50,7 +50,7 @@ class SSM(Forecaster):
     """Each series follows its own lags and covariates, with coefficients and a variance that may drift.
 
     With `graph`, aligned series also drive each other, in the same period and up to `lags` steps later.
-    By default that is done for up to 12 series, and more get just the lagged links that a screening finds.
+    By default that is done for up to 12 series, and more get the links that a screening finds at lags 1 to 3.
     `log` models the logarithm, and `hedge` is the share of each step that just repeats the last season.
     Left at None, both follow from the data.
     """
@@ -82,7 +82,9 @@ class SSM(Forecaster):
         transform, train = TargetTransform.fit(train, self.log, "never" if self.hedge else "fixed")
         levers = Levers.learn(train, transform)
         effects, screened = levers.effects(train, transform), self.graph is None and not joint
-        links = Links.find(levers.without(train, effects), self.lags * screened)
+        links = Links.find(
+            levers.without(train, effects), max(self.lags, LINK_LAGS) if screened and self.lags else 0
+        )
         cycles = [*cycles_of(train), year] if (year := usable_year(train)) else cycles_of(train)
         recent = train.last(min(train.length, TRAINING_ROWS + reach_of(cycles)))
         size = train.series if joint else max(min(_SERIES_IN_A_BLOCK, _CELLS_IN_A_BLOCK // plan.horizon), 2)

@@ -13,7 +13,7 @@ from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number, require_share
 from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
 from cfbench.models.jackknife import GROUPS, Deletion, deletions
-from cfbench.models.links import Links, unscreened_note
+from cfbench.models.links import LINK_LAGS, Links, unscreened_note
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.models.var.groups import MAX_ROWS, Grouped, Grouping
 from cfbench.models.var.regression import LagSpec, RidgeRegression
@@ -26,7 +26,6 @@ from cfbench.theory.linear_system import System
 
 VALUES_PER_CHUNK = 2_000_000
 NO_PENALTY = 1e-9
-LINK_LAGS = 3  # at which links between series are sought
 
 
 class VAR(Forecaster):
