@@ -48,8 +48,8 @@ LAWS = {
 }
 
 
-def simulate(law: Law, seed: int) -> tuple[Panel, np.ndarray, np.ndarray, np.ndarray]:
-    """The panel; and each series' true relative effect, the regression's, and that one's standard error."""
+def simulate(law: Law, seed: int) -> tuple[Panel, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The panel; the true mean and relative effect ahead; the regression's effect and its standard error."""
     random, steps = np.random.default_rng(seed), LENGTH + HORIZON
 
     def normal() -> np.ndarray:
@@ -64,9 +64,16 @@ def simulate(law: Law, seed: int) -> tuple[Panel, np.ndarray, np.ndarray, np.nda
     week = 4.6 + 0.15 * np.sin(2 * np.pi * np.arange(steps) / 7)
     lever = np.exp(log_price) if law.linear else log_price
     acting = remembered(lever) if law.builds_up else lever
-    logs = week + elasticity * acting + remembered(NOISE * normal())
+    noise = remembered(NOISE * normal())
+    logs = week + elasticity * acting + noise
     change = (CUT - 1) * lever[:, -1:] if law.linear else np.full((SERIES, 1), math.log(CUT))
     path = change * (remembered(np.ones(HORIZON)) if law.builds_up else np.ones(HORIZON))
+
+    # The true mean ahead, with the last price held.
+    fading = MEMORY ** np.arange(1, HORIZON + 1)
+    held = lever[:, -1:] * (remembered(np.ones(HORIZON)) if law.builds_up else 1)
+    ahead = week[-7:] + elasticity * (held + law.builds_up * fading * acting[:, -1:]) + fading * noise[:, -1:]
+    plain = np.exp(ahead + NOISE**2 * np.cumsum((fading / MEMORY) ** 2) / 2)
 
     found = np.empty((2, SERIES))
     days = np.eye(7)[np.arange(1, LENGTH) % 7]
@@ -82,6 +89,7 @@ def simulate(law: Law, seed: int) -> tuple[Panel, np.ndarray, np.ndarray, np.nda
     ids, clock = [f"s{row:02}" for row in range(SERIES)], Clock.of_dates("2024-01-01", "D")
     return (
         Panel.of(ids, torch.from_numpy(np.exp(logs)), clock, None, price),
+        plain,
         np.expm1(elasticity * path),
         *found,
     )
@@ -96,15 +104,13 @@ def fitted(model: str, dataset: object, seed: int = 0) -> object:
 def coverage(model: str, law: Law, panels: int) -> dict[str, float]:
     rows = []
     for seed in range(panels):
-        panel, truth, regression, errors = simulate(law, seed)
+        panel, plain, truth, regression, errors = simulate(law, seed)
         run = fitted(model, hold_out("simulated", panel, HORIZON), seed)
         answer = cfbench.whatif(run, [{"column": "price", "op": "multiply", "value": CUT}])
         totals, whole = (
             answer.totals.sort_values("unique_id"),
             answer.summary.set_index("metric").loc["effect_total"],
         )
-        # The effect in units, on the level that the model forecasts.
-        plain = answer.table["plain"].to_numpy().reshape(SERIES, HORIZON)
         effect = (truth * plain).sum(1)
         rows.append(
             {

@@ -19,7 +19,7 @@ from cfbench.preprocessing.seasons import lasting_steps, longest_cycle
 LATEST_STEPS = 4000  # that are searched
 FENCE = 2.0  # how far a spike lies beyond the range of the other residuals, in widths of that range
 LEAST_STEPS = 12  # that show a range
-SHIFT_SCORE = 5.0  # standard deviations of the same statistic elsewhere in the series
+SHIFT_SCORE, WANDER_SCORE = 5.0, 7.0  # standard errors: of the noise, and of what the level adds by wandering
 NEW_LEVEL = 4.0  # standard deviations of the level elsewhere in the series
 SHIFT_WINDOW = 4  # on either side of a shift, in lasting periods
 MOST_SHIFTS = 2
@@ -171,7 +171,10 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tu
         others = 1.4826 * _median((after - before - slope * apart).abs() / error, valid)
         noise = windows.deviation_at(residuals, start)
         rounding = 1e-6 * residuals.where(observed, 0.0).abs().amax(1, keepdim=True)
-        stands_out = score > SHIFT_SCORE * others.maximum(noise).maximum(rounding)
+        # What wandering adds to the noise is judged from few windows, so it needs a further margin.
+        stands_out = score > SHIFT_SCORE * noise.maximum(rounding) + WANDER_SCORE * (others - noise).clamp(
+            min=0
+        )
         found = stands_out[:, 0] & (size.abs()[:, 0] > NEW_LEVEL * _deviation_from_a_line(after, valid))
         rows, residuals, observed, start, size = (
             one[found] for one in (rows, residuals, observed, start, size)

@@ -55,6 +55,7 @@ def test_the_papers_experiment_pins_every_setting_and_runs_gluonts_on_m4_alone()
     for job in jobs:
         pinned = yaml.safe_load((CONF / "pinned/paper" / f"{job['name']}.yaml").read_text())
         assert job["model"].keys() - {"_target_", "estimator"} == pinned.get("model", {}).keys()
+        job["model"].pop("log", None)  # like `target: auto`, it differs between the datasets
         assert None not in [*job["model"].values(), *job["trainer"].values()]
     (job,) = composed(
         "train", "experiment=paper", "seed=0", "dataset=ar", "model=gluonts_deepar", "trainer.max_steps=3"

@@ -8,7 +8,6 @@ from torch import nn
 import cfbench
 from cfbench.conformance import CHECKS, Trial
 from cfbench.conformance.outcomes import NotApplicable
-from cfbench.conformance.trial import LENGTH
 from cfbench.errors import ModelError
 from cfbench.models.interface import Forecast, Forecaster, Replica
 from examples.own_network import GRU, MLP
@@ -109,7 +108,7 @@ def plus(extra):
 
 def beyond_the_view(tensor):
     """The last column of the whole panel, of which a history is a view."""
-    return tensor.as_strided((len(tensor), 1), tensor.stride(), LENGTH - 1)
+    return tensor.as_strided((len(tensor), 1), tensor.stride(), tensor.stride(0) - 1)
 
 
 def overwrite(values):

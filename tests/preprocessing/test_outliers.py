@@ -47,7 +47,7 @@ def test_a_shift_is_found_with_its_start_and_size(column, size):
 @pytest.mark.parametrize(("size", "days"), [(3, 10), (2, 30)])
 def test_most_small_shifts_are_found_once_they_have_lasted(size, days):
     values = WEEK + noise(300, 300) + size * (300 - days <= STEPS)
-    assert found(values).sizes.any(1).double().mean() > 0.8
+    assert found(values).sizes.any(1).double().mean() > 0.75
 
 
 @pytest.mark.parametrize("factor", [0.01, 0.3, 4])
