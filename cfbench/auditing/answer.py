@@ -25,6 +25,7 @@ from cfbench.preprocessing.notes import which
 FEATURED_SERIES = 6
 HISTORY_SHOWN = (12, 400)
 NO_CHANGE = "The scenario changes nothing: its cells already have those values, or are gaps in the data."
+Measure = Callable[[Tensor, Tensor], Tensor]  # of plain and intervened forecasts
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,8 +62,10 @@ class PairedForecasts(NamedTuple):
         return self._with_intervals(lambda plain, intervened: (intervened - plain).sum(-1))
 
     def relative(self) -> dict[str, Tensor]:
+        """A refit's share is of its own plain forecasts, so that doubt about the level cancels."""
         return self._with_intervals(
-            lambda plain, intervened: effect_sizes.relative(intervened - plain, plain)
+            lambda plain, intervened: effect_sizes.relative(intervened - plain, plain),
+            lambda plain, intervened: effect_sizes.relative((intervened - plain)[None], plain[None])[0],
         )
 
     def table(self, **labels: Any) -> pd.DataFrame:
@@ -74,11 +77,13 @@ class PairedForecasts(NamedTuple):
             labels | {name: cells.flatten().numpy() for name, cells in (columns | effect).items()}
         )
 
-    def _with_intervals(self, measure: Callable[[Tensor, Tensor], Tensor]) -> dict[str, Tensor]:
+    def _with_intervals(self, measure: Measure, of_refits: Measure | None = None) -> dict[str, Tensor]:
         values = measure(*self.replicas)
         spread = replica_interval(values)
         low, high = (
-            spread if self.refits is None else confidence_interval(measure(*self.refits), values.mean(0))
+            spread
+            if self.refits is None
+            else confidence_interval((of_refits or measure)(*self.refits), values.mean(0))
         )
         return {
             "value": values.mean(0),
