@@ -18,7 +18,7 @@ from cfbench.errors import InputError
 MAX_CATEGORIES = 128  # rarer ones are treated as unseen
 ROUNDING = 1e-6  # a column that varies by a smaller share of its size is constant
 SAMPLE_VALUES = 200_000  # that the choice between a column and its logarithm rests on
-HEAD_START, DATE_BLOCKS = 1.0, 20  # of the target's own scale, in the z of the test between those two
+HEAD_START, DATE_BLOCKS = 0.5, 20  # of the target's own scale, in the z of the test between those two
 
 
 class CovariateFeatures(NamedTuple):

@@ -21,6 +21,6 @@ def test_a_price_that_moves_far_shows_its_own_scale(log_target):
 
 @pytest.mark.parametrize("log_target", [False, True])
 def test_a_price_that_moves_little_mostly_takes_the_targets_scale_and_leaves_it_in_doubt(log_target):
-    codes = [code_of(torch.clone, 0.01, log_target, seed) for seed in range(20)]
-    assert sum((code.smallest > 0) == log_target for code in codes) >= 14
-    assert 0.002 < sum(code.bend_error for code in codes) / 20 < 0.007  # the two scales lie 0.01 apart
+    codes = [code_of(torch.clone, 0.01, log_target, seed) for seed in range(100)]
+    assert sum((code.smallest > 0) == log_target for code in codes) >= 60
+    assert 0.002 < sum(code.bend_error for code in codes) / 100 < 0.007  # the two scales lie 0.01 apart
