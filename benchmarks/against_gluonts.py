@@ -23,8 +23,8 @@ import cfbench
 from benchmarks import datasets
 from benchmarks.measure import python_cost, seconds, show
 from cfbench import pool, progress
-from cfbench.data.dataset import Dataset
-from cfbench.models.interface import Forecaster, Plan
+from cfbench.data.task import Dataset
+from cfbench.models.interface import FitSettings, Forecaster
 from cfbench.randomness import Uniforms
 
 # GluonTS 0.17's sizes on m4_hourly. Each side's windows hold this context and then 48 steps.
@@ -44,7 +44,10 @@ PROTOCOL = [
 
 def part_times(model: Forecaster, replicas: int, dataset: Dataset) -> np.ndarray:
     """Seconds for one replica's training step, and for its 100 paths of every series."""
-    plan, stamps = Plan(dataset.horizon, replicas, training=cfbench.Training(WARM_STEPS + TIMED_STEPS)), []
+    plan, stamps = (
+        FitSettings(dataset.horizon, replicas, training=cfbench.Training(WARM_STEPS + TIMED_STEPS)),
+        [],
+    )
     query = dataset.query(0).select(slice(TIMED_SERIES))
     uniforms = Uniforms.keyed(0, 0, query.history.ids, 100)
     with (

@@ -24,9 +24,9 @@ from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 
 from benchmarks.measure import python_cost, seconds, show
 from cfbench import pool, theory
+from cfbench.inference.regression import DEFAULT_SEARCH, ESTIMATORS, lagged_rows
 from cfbench.studies import bounds
 from cfbench.studies.bounds_design import Design
-from cfbench.theory.regression import DEFAULT_SEARCH, ESTIMATORS, lagged_rows
 
 DESIGN = Design()
 ALPHAS, RATIOS = list(DEFAULT_SEARCH.alphas), list(DEFAULT_SEARCH.l1_ratios)

@@ -8,7 +8,7 @@ from pathlib import Path
 from cfbench import specs
 from cfbench.cli.compose import compose_jobs, hydra_for, settings_of
 from cfbench.cli.overrides import literal
-from cfbench.data.dataset import Dataset
+from cfbench.data.task import Dataset
 
 # Each file, and its dataset.* settings.
 FILES = {
@@ -41,8 +41,8 @@ def overrides(name: str) -> list[str]:
 
 def built(group: str, *lines: str) -> object:
     """What `cfbench train` builds for `group` from these settings."""
-    with hydra_for("train") as hydra:
-        return specs.build(settings_of(compose_jobs(hydra, "train", lines, sweeping=False)[0])[group])
+    with hydra_for("train"):
+        return specs.build(settings_of(compose_jobs("train", lines, sweeping=False)[0])[group])
 
 
 def load(name: str) -> Dataset:

@@ -22,19 +22,19 @@ from scipy.signal import lfilter
 from benchmarks.measure import show
 from cfbench import pool
 from cfbench.data.simulators.drifting_graph import DriftingSystem, RandomSystems
-from cfbench.models.ssm.discovery import find_graph
-from cfbench.models.ssm.request import Request
-from cfbench.models.ssm.saem import saem
+from cfbench.discovery.findings import find_graph
+from cfbench.discovery.request import DiscoverySettings
+from cfbench.discovery.saem import saem
+from cfbench.inference import kalman
+from cfbench.inference.drift import Drift
 from cfbench.models.ssm.search import Graph, presence
-from cfbench.models.ssm.settings import Edge, Space
+from cfbench.models.ssm.settings import Edge, GraphSpace
 from cfbench.models.ssm.table import LaggedTable
 from cfbench.randomness import numpy_stream
 from cfbench.studies.discovery import edges_of, f1_terms, pooled
-from cfbench.theory import kalman
-from cfbench.theory.drift import Drift
 
 Result = TypeVar("Result")
-DEFAULT = Request()
+DEFAULT = DiscoverySettings()
 
 
 def fresh(
@@ -51,8 +51,8 @@ def timed(work: Callable[..., Result], *arguments: object) -> tuple[Result, floa
     return work(*arguments), time.process_time() - start
 
 
-def graph_of(values: torch.Tensor, request: Request = DEFAULT) -> Graph:
-    return find_graph(values, Space(values.shape[1], request.lags), request)
+def graph_of(values: torch.Tensor, request: DiscoverySettings = DEFAULT) -> Graph:
+    return find_graph(values, GraphSpace(values.shape[1], request.lags), request)
 
 
 def same_period(graph: Graph) -> set[Edge]:
@@ -120,8 +120,8 @@ def ceiling(count: int) -> None:
 
 
 def _likelihood_ratios(system: DriftingSystem) -> torch.Tensor:
-    slots, effects = (system.wiring.cause >= 0).nonzero().T
-    loadings, each = system.values[:, system.wiring.cause[:, effects]], torch.arange(len(slots))
+    slots, effects = (system.structure.cause >= 0).nonzero().T
+    loadings, each = system.values[:, system.structure.cause[:, effects]], torch.arange(len(slots))
     columns = system.values[:, None, effects] * torch.tensor([[1.0], [0.0]])
     variance, noise = system.drift.variance[:, effects], system.log_variances.exp()[:, effects]
 
@@ -158,8 +158,8 @@ def independent(count: int) -> None:
 
 def poster(count: int) -> None:
     """Both on the poster's model: no lags, Gaussian noise. The times are of the first system alone."""
-    systems, default = list(fresh(count)), Request(lags=0, noise="gaussian")
-    theirs = Request(lags=0, noise="gaussian", estimator="saem")
+    systems, default = list(fresh(count)), DiscoverySettings(lags=0, noise="gaussian")
+    theirs = DiscoverySettings(lags=0, noise="gaussian", estimator="saem")
     graphs = [graph_of(system.values, default) for system in systems]
     rows = [
         {
@@ -169,7 +169,7 @@ def poster(count: int) -> None:
         }
     ]
     tables = [LaggedTable(system.values, 0) for system in systems]
-    graphs = saem(tables, Space(5, 0), theirs.dynamics, theirs.iterations)
+    graphs = saem(tables, GraphSpace(5, 0), theirs.dynamics, theirs.iterations)
     rows.append(
         {
             "estimator": "saem",

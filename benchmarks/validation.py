@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 import time
+from functools import cache
 
 import pandas as pd
 from scipy.stats import gmean
@@ -15,6 +16,7 @@ from scipy.stats import gmean
 import cfbench
 from benchmarks import datasets
 from benchmarks.measure import show
+from cfbench.data.task import Dataset
 from cfbench.data.windows import hold_out
 
 DATASETS = ("m4_hourly", "exchange_rate", *datasets.FILES)
@@ -22,11 +24,17 @@ MODELS = ("seasonal_naive", "var", "anchored", "ssm", "deepar", "wavenet", "tran
 COMPARED = ["mase", "wql", "rmse", "seconds"]
 
 
+@cache
+def validation_split(name: str) -> Dataset:
+    """The training data, with its own last windows held out."""
+    whole = datasets.load(name)
+    return hold_out(name, whole.train, whole.horizon, whole.windows)
+
+
 def measure(out: str, *chosen: str) -> None:
     rows = []
     for name in [name for name in DATASETS if name in chosen] or DATASETS:
-        whole = datasets.load(name)
-        dataset = hold_out(name, whole.train, whole.horizon, whole.windows)
+        dataset = validation_split(name)
         for model in [model for model in MODELS if model in chosen] or MODELS:
             forecaster, start = datasets.built("model", f"model={model}"), time.perf_counter()
             audit = cfbench.audit(forecaster, dataset, interventions=[], metrics=["accuracy"])

@@ -44,6 +44,12 @@ def require_choice(name: str, value: object, choices: Collection[object]) -> Non
         raise InputError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
 
 
+def require_flags(**flags: object) -> None:
+    """Refuse a model's setting that is neither true nor false."""
+    for name, value in flags.items():
+        require_choice(f"model.{name}", value, (True, False))
+
+
 def some_of(names: Sequence[object], shown: int = 5) -> str:
     """A list short enough for a message."""
     listed = ", ".join(repr(name) for name in names[:shown])

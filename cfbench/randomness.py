@@ -74,9 +74,9 @@ def block_weights(shape: Sequence[int], steps: int, block: int, generator: torch
     return draws[..., torch.arange(steps) // block]
 
 
-def student_t(freedom: Tensor, u: Tensor, v: Tensor) -> Tensor:
+def student_t(df: Tensor, u: Tensor, v: Tensor) -> Tensor:
     """Standard Student-t draws from two uniforms (Bailey's polar method)."""
-    return torch.sqrt(freedom * torch.expm1(-2 * u.log() / freedom)) * torch.cos(2 * math.pi * v)
+    return torch.sqrt(df * torch.expm1(-2 * u.log() / df)) * torch.cos(2 * math.pi * v)
 
 
 def categorical(weights: Tensor, u: Tensor) -> Tensor:

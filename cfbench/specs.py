@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any, Self
 
+import cfbench
 from cfbench.errors import InputError, RunError
 
 Spec = dict[str, Any]
@@ -23,12 +24,14 @@ class Described:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
-        instance._arguments = (args, kwargs)
+        object.__setattr__(instance, "_arguments", (args, kwargs))  # a subclass may be frozen
         return instance
 
 
 def name_of(target: Any) -> str:
-    return f"{target.__module__}.{target.__qualname__}"
+    """The public name where there is one, so that a saved config outlasts a move of the class."""
+    is_public = target.__module__.startswith("cfbench.") and target.__qualname__ in cfbench.__all__
+    return f"{'cfbench' if is_public else target.__module__}.{target.__qualname__}"
 
 
 def describe(value: Any) -> Any:
@@ -58,30 +61,48 @@ def describe(value: Any) -> Any:
 
 
 def build(spec: Any, trusted: Collection[Any] | None = None) -> Any:
-    """Call each `_target_`, innermost first; with `_partial_`, bind its arguments instead.
+    """Hydra's `instantiate` of settings whose interpolations are already resolved.
 
     For a saved config, pass `trusted`: then only cfbench's own described classes, and the classes or
     names listed, are imported or called.
     """
-    if isinstance(spec, list):
-        return [build(item, trusted) for item in spec]
-    if not isinstance(spec, dict):
-        return spec
-    target = _resolve(spec["_target_"], trusted) if "_target_" in spec else dict
-    arguments = {
-        key: build(value, trusted) for key, value in spec.items() if key not in ("_target_", "_partial_")
-    }
-    if target is dict:
-        return arguments
-    if spec.get("_partial_"):
-        return partial(target, **arguments)
+    from hydra.errors import InstantiationException
+    from hydra.utils import instantiate
+    from omegaconf import OmegaConf
+
+    config = OmegaConf.create({"value": _allowed(spec, trusted)}, flags={"allow_objects": True})
     try:
-        inspect.signature(target.__init__ if inspect.isclass(target) else target).bind(
-            *[None] * inspect.isclass(target), **arguments
-        )
-    except TypeError as error:
-        raise InputError(f"The settings do not fit {spec['_target_']}: {error}.") from error
-    return target(**arguments)
+        return instantiate(config, _convert_="all")["value"]
+    except InstantiationException as error:
+        raise error.__cause__ or InputError(str(error)) from None
+
+
+def _allowed(spec: Any, trusted: Collection[Any] | None) -> Any:
+    """The settings with each `_target_` checked and resolved, and with nothing left to interpolate."""
+    if isinstance(spec, list):
+        return [_allowed(item, trusted) for item in spec]
+    if not isinstance(spec, dict):
+        is_special = isinstance(spec, str) and ("${" in spec or "???" in spec)
+        is_plain = spec is None or type(spec) in (str, int, float, bool)
+        return spec if is_plain and not is_special else {"_target_": lambda: spec}
+    checked = {
+        key: _allowed(value, trusted) for key, value in spec.items() if key not in ("_target_", "_partial_")
+    }
+    if "_target_" not in spec:
+        return checked
+    target = _resolve(spec["_target_"], trusted)
+
+    def call(*args: Any, **arguments: Any) -> Any:
+        if spec.get("_partial_"):
+            return partial(target, *args, **arguments)  # Hydra's own would hide the target from `describe`
+        function, own = (target.__init__, [None]) if inspect.isclass(target) else (target, [])
+        try:
+            inspect.signature(function).bind(*own, *args, **arguments)
+        except TypeError as error:
+            raise InputError(f"The settings do not fit {spec['_target_']}: {error}.") from error
+        return target(*args, **arguments)
+
+    return checked | {"_target_": call}
 
 
 def targets(spec: Any) -> list[str]:

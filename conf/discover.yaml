@@ -15,7 +15,7 @@ required: [] # edges, as in "required=[rate->jobs,gdp->rate@1]"; @ gives a lag
 forbidden: [] # likewise; without @, at every lag; * is every other variable
 responses_at: [] # dates of the impulse responses; by default an early, a middle and the last one
 
-estimator: kalman # or saem, the poster's
+estimator: kalman # or saem, that of Huang et al. (2019)
 iterations: 1000 # of saem
 order: 1 # of each coefficient's autoregression
 volatility_order: 1 # of each log variance's; 0 for a constant variance

@@ -50,8 +50,8 @@ def test_the_commands_name_settings_that_exist(page):
         flags = parse(command or script, shlex.split(line, comments=True))
         if flags.config_dir is None:
             overrides = [quoted(argument, flags.multirun) for argument in flags.overrides]
-            with hydra_for(command or script) as hydra:
-                assert compose_jobs(hydra, command or script, overrides, flags.multirun)
+            with hydra_for(command or script):
+                assert compose_jobs(command or script, overrides, flags.multirun)
 
 
 @pages_with(r"\]\((?!http)")

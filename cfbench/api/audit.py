@@ -1,10 +1,10 @@
-"""`cfbench.audit`: any forecaster, on any data, through the same engine as the command line."""
+"""`cfbench.audit`: any forecaster, on any data. `cfbench train` calls it."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,18 +13,22 @@ import pandas as pd
 from omegaconf import OmegaConf
 
 from cfbench import pool, specs
-from cfbench.api.audit_result import Audit, LossKeeper
-from cfbench.auditing import engine
-from cfbench.auditing.interventions import Intervention, standard_interventions
-from cfbench.auditing.metrics import Metric, standard_metrics
-from cfbench.data.dataset import Dataset
+from cfbench.api.audit_job import AuditJob
+from cfbench.api.audit_result import Audit
+from cfbench.api.output import Out, config_for, output_of
 from cfbench.data.limits import require_windows
 from cfbench.data.readers import Layout, read_panel
+from cfbench.data.task import Dataset
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, require_choice, some_of
-from cfbench.models.adapters.given import Given, as_forecaster, name_of
-from cfbench.models.adapters.seen import TrainedUntil, unseen
-from cfbench.models.interface import Plan, Training
+from cfbench.evaluation.audit import AuditSettings
+from cfbench.evaluation.interventions import Intervention, standard_interventions
+from cfbench.evaluation.metrics import Metric, standard_metrics
+from cfbench.models.external.ensemble import ExternalEnsemble, as_forecaster, name_of
+from cfbench.models.external.leakage import TrainedUntil, unseen
+from cfbench.models.interface import FitSettings, Training
+from cfbench.runs import saved
+from cfbench.runs.folder import MANIFEST
 
 
 def audit(
@@ -42,6 +46,7 @@ def audit(
     training: Training | None = None,
     name: str | None = None,
     workers: int | None = None,
+    out: Out = None,
     **layout: Any,
 ) -> Audit:
     """Hold out the last steps of the data, forecast them with and without interventions, and compare.
@@ -61,57 +66,64 @@ def audit(
         training: steps, batch size and device, for models that train by gradient steps.
         name: the model's name in the results.
         workers: threads; by default one for each CPU.
+        out: a folder to write while the audit runs. The same call resumes it after an interruption.
         layout: what the data's columns are, such as `known=["price"]`; see `data.readers.Layout`.
     """
     data = _named(data, horizon, windows) if isinstance(data, str) else data
     has_integer_ids = isinstance(data, pd.DataFrame) and not layout.get("id")
     has_integer_ids = has_integer_ids and pd.api.types.is_integer_dtype(data.get("unique_id"))
     model = as_forecaster(forecaster, trained_until, has_integer_ids)
-    if isinstance(model, Given) and (len(model.members) > 1 or model.is_fitted[0]):
+    if isinstance(model, ExternalEnsemble) and (len(model.members) > 1 or model.is_fitted[0]):
         if replicas not in (None, len(model.members)):
             raise InputError(
                 f"replicas={replicas} needs a single forecaster that can be trained. Here each of the "
                 f"{len(model.members)} given is one replica."
             )
         replicas = len(model.members)
-    protocol = engine.Protocol(
-        _chosen("interventions", interventions, standard_interventions(), Intervention),
-        _chosen("metrics", metrics, standard_metrics(), Metric),
+    audit_settings = AuditSettings(
+        by_name("interventions", interventions, standard_interventions(), Intervention),
+        by_name("metrics", metrics, standard_metrics(), Metric),
         samples,
         seed,
     )
-    dataset, losses = _dataset(data, horizon, windows, seed, layout), LossKeeper()
-    plan = Plan(dataset.horizon, 2 if replicas is None else replicas, seed, training or Training(), losses)
-    protocol.check(dataset, plan.replicas)
+    dataset, output = _dataset(data, horizon, windows, seed, layout), output_of(out)
+    settings = FitSettings(dataset.horizon, 2 if replicas is None else replicas, seed, training or Training())
+    audit_settings.check(dataset, settings.replicas)
     unseen(dataset.held_out(0), trained_until)  # refuses a wrong date before any training
-    name = name or name_of(model)
-    with pool.workers(workers):
-        fitted = model.fit(dataset.train, plan)
-        results = engine.audit(name, fitted, dataset, protocol)
-    source = (
-        data
-        if isinstance(data, specs.Described)
-        else {"horizon": dataset.horizon, "windows": dataset.windows, **layout}
-    )
+    if (
+        isinstance(model, ExternalEnsemble)
+        and output
+        and output.path
+        and Path(output.path, MANIFEST).expanduser().exists()
+    ):
+        # A config holds only a function's name, so equal settings would not make an equal run.
+        raise InputError(
+            f"{output.path} holds a run, and one of functions cannot resume. Choose another out=."
+        )
+
+    sizes = {"horizon": dataset.horizon, "windows": dataset.windows}
     config = {
-        "name": name,
-        "model": model.settings() if isinstance(model, Given) else model,
-        "dataset": source,
-        "intervention": protocol.interventions,
-        "metric": protocol.metrics,
+        "name": name or name_of(model),
+        "model": model.settings() if isinstance(model, ExternalEnsemble) else model,
+        "dataset": data if isinstance(data, specs.Described) else sizes | layout,
+        "intervention": audit_settings.interventions,
+        "metric": audit_settings.metrics,
         "seed": seed,
-        "replicas": len(fitted),
+        "replicas": settings.replicas,
         "samples": samples,
-        "trainer": vars(plan.training),
+        "trainer": vars(settings.training),
     }
-    return Audit(
-        **vars(results),
-        dataset=dataset,
-        replicas=fitted,
-        replicas_differ_by=model.replicas_differ_by,
-        config=specs.describe(config),
-        losses=losses.curves,
+    job = AuditJob(
+        config_for(output, specs.describe(config)),
+        dataset,
+        audit_settings,
+        seed,
+        model.replicas_differ_by,
+        fit=lambda checkpoints: model.fit(dataset.train, replace(settings, checkpoints=checkpoints)),
+        restore=lambda folder: saved.load_replicas(folder, model, settings.training),
     )
+    with pool.workers(workers):
+        return job.run(output)
 
 
 def _named(name: str, horizon: int | None, windows: int | None) -> Any:
@@ -147,7 +159,7 @@ def _dataset(
     return hold_out(name, panel, horizon, windows, notes=notes)
 
 
-def _chosen(what: str, given: Any, standard: dict[str, Any], kind: type) -> dict[str, Any]:
+def by_name(what: str, given: Any, standard: dict[str, Any], kind: type) -> dict[str, Any]:
     if given is None:
         return standard
     if isinstance(given, Mapping) and all(isinstance(one, kind) for one in given.values()):

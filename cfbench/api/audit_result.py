@@ -5,49 +5,41 @@ from __future__ import annotations
 import html
 import os
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 
-from cfbench.auditing.findings import findings
-from cfbench.auditing.results import Results
-from cfbench.data.dataset import Dataset
+from cfbench.data.task import Dataset
 from cfbench.errors import RunError, require_choice
-from cfbench.models.interface import Replica, State
+from cfbench.evaluation.results import Results
+from cfbench.models.interface import Replica
+from cfbench.report.findings import findings
 from cfbench.report.summary import summary
 from cfbench.runs import saved
+from cfbench.runs.checkpoints import FolderCheckpointStore
 from cfbench.runs.folder import claim, fresh_path
-from cfbench.runs.job import FolderCheckpointStore
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class LossKeeper:
-    """The journal of a training in memory: nothing to resume, but curves for the report."""
-
-    curves: Tensor | None = None
-
-    def latest_checkpoint(self) -> None:
-        return None
-
-    def save_checkpoint(self, checkpoint: State) -> None:
-        pass
-
-    def record_losses(self, losses: Tensor) -> None:
-        self.curves = losses
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Audit(Results):
     dataset: Dataset
-    replicas: Sequence[Replica]
     replicas_differ_by: str
     config: dict[str, Any]
-    losses: Tensor | None  # [steps, replicas]
+    data_seed: int
+    losses: Tensor | None  # [steps, replicas], unless they went to a folder
+    path: Path | None  # the folder of `out=`
+    _load_replicas: Callable[[], Sequence[Replica]]
+
+    @cached_property
+    def replicas(self) -> Sequence[Replica]:
+        return self._load_replicas()
 
     @property
     def findings(self) -> list[str]:
@@ -70,12 +62,8 @@ class Audit(Results):
         path = fresh_path(self.config["name"], self.dataset.name) if path is None else path
         with claim(path, "audit", self.config, saved.fingerprint(self.dataset.panel)) as folder:
             if not folder.finished:
-                # A truth can be had again only from a simulator that the config describes.
-                described = "_target_" in self.config["dataset"]
-                saved.save_fit(
-                    folder, self.dataset if described else replace(self.dataset, oracle=None), self.replicas
-                )
-                folder.record(data_seed=self.config["seed"], replicas_differ_by=self.replicas_differ_by)
+                saved.save_fit(folder, saved.as_described(self.dataset, self.config), self.replicas)
+                folder.record(data_seed=self.data_seed, replicas_differ_by=self.replicas_differ_by)
                 if self.losses is not None:
                     FolderCheckpointStore(folder).record_losses(self.losses)
                 saved.save_results(folder, self)

@@ -5,23 +5,26 @@ from __future__ import annotations
 import html
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 import torch
 
-from cfbench import specs
+from cfbench import progress, specs
+from cfbench.api.output import Out, config_for, output_of
+from cfbench.data.panel import Panel
 from cfbench.data.readers import Layout, read_panel
+from cfbench.data.readers.file import FileSource
+from cfbench.discovery.findings import DiscoveryTables, find
+from cfbench.discovery.request import DiscoverySettings
 from cfbench.errors import InputError, require_choice, require_number, some_of
-from cfbench.models.ssm.discovery import Findings, find
 from cfbench.models.ssm.replica import SSMReplica
-from cfbench.models.ssm.request import Request
 from cfbench.randomness import stream
 from cfbench.report.discovery_summary import edge_cells, headline
 from cfbench.runs import discovery
-from cfbench.runs.folder import claim, fresh_path
+from cfbench.runs.folder import PAGE, claim, fresh_path
 from cfbench.runs.saved import fingerprint
 
 if TYPE_CHECKING:
@@ -29,10 +32,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Discovery(Findings):
+class Discovery(DiscoveryTables):
     """The tables of a discovery. `cfbench.whatif` takes it as its run."""
 
     config: dict[str, Any]
+    path: Path | None = None  # the folder of `out=`
 
     def nowcast(self, known: Mapping[str, float]) -> pd.Series:
         """The one variable left out of `known`, at the step after the data: its mean and 95% interval."""
@@ -103,23 +107,25 @@ def discover(
     noise: str = "mixture",
     replicas: int = 40,
     seed: int = 0,
+    out: Out = None,
     **layout: Any,
 ) -> Discovery:
     """Find which variables drive which, and how those effects have changed over time.
 
-    data: a wide or a long DataFrame, or the path of a file. Further keywords say how to read it, as
-        `dataset.*` does on the command line.
+    data: a wide or a long DataFrame, the path of a file, or a simulator. Further keywords say how to read
+        it, as `dataset.*` does on the command line.
     columns, start, end: the variables and the period to use; both ends are included.
     lags: the largest lag of an edge; 0 for same-period edges only.
     transform: none, log, difference or log_difference, for all columns or as a dict by column.
     required, forbidden: edges, as "cause->effect", "cause->effect@lag" or such tuples.
     responses_at, horizon: the dates and the length of the impulse responses.
-    estimator, iterations: kalman, or saem (the poster's) with that many iterations.
+    estimator, iterations: kalman, or saem (that of Huang et al. 2019) with that many iterations.
     order, volatility_order: of the coefficients' and the log variances' autoregressions.
     noise: mixture or gaussian.
     replicas: the number of posterior draws kept for `cfbench.whatif`.
+    out: a folder to write to, as `save` does. One that holds this discovery is read instead.
     """
-    request = Request(
+    request = DiscoverySettings(
         columns=columns,
         start=start,
         end=end,
@@ -137,14 +143,46 @@ def discover(
         replicas=replicas,
         seed=seed,
     )
-    reading = specs.build({"_target_": specs.name_of(Layout), "columns": request.columns, **layout})
-    name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
-    panel, _ = read_panel(data, reading)
-    findings = find(name, request.prepare(panel), request)
+    output, (name, panel, notes) = output_of(out), _read(data, request, layout)
+    prepared = request.prepare(panel)
     dates = {
         "start": start and str(start),
         "end": end and str(end),
         "responses_at": list(map(str, request.responses_at)),
     }
-    config = discovery.config_of(specs.describe({**vars(request), **dates, "dataset": layout}))
-    return Discovery(**vars(findings), config=config)
+    config = discovery.config_of(
+        config_for(output, specs.describe({**vars(request), **dates, "dataset": layout}))
+    )
+    if output is None:
+        return Discovery(**vars(find(name, prepared, request)), config=config)
+    for note in notes:
+        output.say(note)
+    with output.claim(discovery.KIND, config, (discovery.KIND, name), fingerprint(prepared.panel)) as folder:
+        if folder.finished:
+            output.say("This discovery is already finished.")
+            tables = discovery.load_findings(folder)
+        else:
+            tables = find(name, prepared, request)
+            discovery.save_findings(folder, tables)
+        result = Discovery(**vars(tables), config=config, path=folder.path)
+        output.show(result)
+        if output.report and not folder.has(PAGE):
+            from cfbench.report.discovery_page import write_report  # matplotlib is slow to import
+
+            with progress.task("Drawing", None):
+                write_report(folder, result)
+    return result
+
+
+def _read(data: Any, request: DiscoverySettings, layout: dict[str, Any]) -> tuple[str, Panel, Sequence[str]]:
+    """The name, the panel and notes on reading it. Nothing is held out."""
+    if isinstance(data, FileSource):
+        return data.name, *read_panel(
+            data.path, replace(data.layout, columns=request.columns or data.layout.columns)
+        )
+    if callable(getattr(data, "load", None)):
+        dataset = data.load(request.seed)
+        return dataset.name, dataset.panel, dataset.notes
+    reading = specs.build({"_target_": specs.name_of(Layout), "columns": request.columns, **layout})
+    name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
+    return name, *read_panel(data, reading)

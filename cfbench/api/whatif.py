@@ -6,14 +6,16 @@ import html
 import os
 import textwrap
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cfbench import pool, specs
-from cfbench.auditing.answer import Answer, answer
-from cfbench.auditing.whatif import Question, WhatIfSettings
+from cfbench.api.output import Out, config_for, output_of
 from cfbench.errors import InputError, RunError
+from cfbench.evaluation.answer import Answer, answer
+from cfbench.evaluation.whatif import Question, WhatIfSettings
 from cfbench.report import whatif_text
 from cfbench.runs import answers
 from cfbench.runs.folder import Folder, claim, fresh_path
@@ -30,6 +32,7 @@ class WhatIf(Answer):
     """`table` holds the rows of whatif.csv."""
 
     config: dict[str, Any]
+    path: Path | None = None  # the folder of `out=`
 
     def plot(self) -> Figure:
         from cfbench.report import style, whatif_figure  # matplotlib is slow to import
@@ -84,7 +87,9 @@ def whatif(
     expected_sign: int | None = None,
     doses: Sequence[float] = (),
     trust: Collection[Any] = (),
+    accelerator: str = "auto",
     workers: int | None = None,
+    out: Out = None,
 ) -> WhatIf:
     """Forecast from the last observation, without and with a scenario.
 
@@ -98,26 +103,12 @@ def whatif(
         expected_sign: 1 or -1: which way the forecast should go when the scenario's first column rises.
         doses: further multiples of the scenario's change to try, for a dose-response curve.
         trust: classes from outside cfbench that a folder's config may use.
+        accelerator: cpu or cuda, for a folder's networks.
         workers: threads; by default one for each CPU.
+        out: a folder to write the answer to, as `save` does.
     """
-    asking = WhatIfSettings(horizon, samples, seed, expected_sign, doses)
-    run = SavedRun.open(run, trust) if isinstance(run, str | os.PathLike) else run
-    named = {
-        "run": run.folder.path if isinstance(run, SavedRun) else run,
-        "scenario": scenario,
-        "future": future,
-    }
-    paths = {
-        key: os.fspath(value) if isinstance(value, str | os.PathLike) else None
-        for key, value in named.items()
-    }
-    with pool.workers(workers):
-        return answered(
-            run, question_for(run, scenario, future, asking), paths | specs.describe(vars(asking))
-        )
-
-
-def question_for(run: Any, scenario: Any, future: Any, asking: WhatIfSettings) -> Question:
+    settings, output = WhatIfSettings(horizon, samples, seed, expected_sign, doses), output_of(out)
+    run = SavedRun.open(run, trust, accelerator) if isinstance(run, str | os.PathLike) else run
     if isinstance(run, SavedRun):
         if not run.folder.has(DATA):
             raise RunError(f"{run.folder.path} holds no fitted model. Name a folder of train or discover.")
@@ -125,12 +116,28 @@ def question_for(run: Any, scenario: Any, future: Any, asking: WhatIfSettings) -
         raise InputError(
             f"run must be a folder, or the result of audit, discover or load, not {type(run).__name__}."
         )
-    layout = answers.layout_of(getattr(run, "config", {}))
-    return Question.read(run.dataset, run.replicas, scenario, future, asking, layout)
-
-
-def answered(run: Any, question: Question, config: dict[str, Any]) -> WhatIf:
-    facts = (
-        run.folder.manifest if isinstance(run, SavedRun) else {"replicas_differ_by": run.replicas_differ_by}
+    named = {
+        "run": run.folder.path if isinstance(run, SavedRun) else run,
+        "scenario": scenario,
+        "future": future,
+    }
+    paths = {
+        key: os.fspath(one) if isinstance(one, str | os.PathLike) else None for key, one in named.items()
+    }
+    config, layout = (
+        config_for(output, paths | specs.describe(vars(settings))),
+        answers.layout_of(getattr(run, "config", {})),
     )
-    return WhatIf(**vars(answer(question, facts["replicas_differ_by"])), config=config)
+    differ_by = (
+        run.folder.manifest["replicas_differ_by"] if isinstance(run, SavedRun) else run.replicas_differ_by
+    )
+    with pool.workers(workers):
+        question = Question.read(run.dataset, run.replicas, scenario, future, settings, layout)
+        words = (answers.KIND, run.dataset.name)
+        with output.claim(answers.KIND, config, words) if output else nullcontext() as folder:
+            result = WhatIf(
+                **vars(answer(question, differ_by)), config=config, path=folder.path if folder else None
+            )
+            if folder:
+                result.write(folder)
+    return result

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 import pandas as pd
 
-from cfbench import progress, specs
+from cfbench import specs
+from cfbench.api.studies import run_bounds
 from cfbench.cli import terminal
-from cfbench.errors import InputError, require_choice
-from cfbench.report import bounds_figures, style
+from cfbench.cli.arguments import listed, output
+from cfbench.errors import InputError
 from cfbench.report.summary import number
-from cfbench.runs.files import read_table, write_table
-from cfbench.runs.folder import Folder, claim, fresh_path
-from cfbench.studies import bounds, bounds_tables
+from cfbench.runs.files import read_table
+from cfbench.studies import bounds_tables
 from cfbench.studies.bounds_design import Design, Theorem
 from cfbench.theory import Search
 
@@ -31,15 +30,7 @@ SHOWN = {
 
 def run(settings: dict[str, Any]) -> None:
     designs = _designs(settings)
-    formats = settings["formats"] if isinstance(settings["formats"], list) else [settings["formats"]]
-    for format in formats:
-        require_choice("formats", format, style.FORMATS)
-    with claim(settings["out"] or fresh_path("bounds"), "bounds", settings) as folder:
-        if folder.finished:
-            terminal.say("This study is already finished.")
-        else:
-            _run_and_save(folder, designs, formats)
-            folder.finish()
+    folder = run_bounds(designs, listed(settings["formats"]), output(settings))
     _show(read_table(folder, "summary.csv"), designs["main"].theorem)
     terminal.say(f"Saved in {folder.path}")
 
@@ -59,23 +50,6 @@ def _designs(settings: dict[str, Any]) -> dict[str, Design]:
         except InputError as error:
             raise InputError(f"In appendix.{name}: {error} appendix=none leaves it out.") from error
     return designs
-
-
-def _run_and_save(folder: Folder, designs: dict[str, Design], formats: Sequence[str]) -> None:
-    summaries, buckets = {}, {}
-    for name, design in designs.items():
-        rows = bounds.run(design, f"Fitting ({name})")
-        summaries[name], buckets[name] = bounds_tables.summary(rows), bounds_tables.buckets(rows)
-        write_table(folder, f"processes/{name}.parquet", rows)
-        drawings = bounds_figures.of_study(name, rows, buckets[name], design.theorem.constants == "authors")
-        with progress.task(f"Drawing ({name})", len(drawings)) as advance:
-            for title, draw in drawings.items() if formats else ():
-                figure = draw()
-                for format in formats:
-                    folder.write(f"figures/{title}.{format}", style.render(figure, format))
-                advance(1)
-    for name, tables in (("summary.csv", summaries), ("buckets.csv", buckets)):
-        write_table(folder, name, pd.concat(tables, names=["study"]).reset_index("study"))
 
 
 def _show(summary: pd.DataFrame, theorem: Theorem) -> None:

@@ -6,19 +6,20 @@ import argparse
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, cast
 
 import yaml
-from hydra import version
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
+from hydra import compose, initialize_config_module
+from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -46,20 +47,29 @@ def parse(command: str, arguments: Sequence[str]) -> argparse.Namespace:
     return flags
 
 
+_own_configs: ContextVar[Path | None] = ContextVar("own configs", default=None)
+
+
+class OwnConfigsFirst(SearchPathPlugin):
+    """Hydra's `--config-dir` would come after cfbench's configs, so a user's files could not replace them."""
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if folder := _own_configs.get():
+            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="main"))
+
+
 @contextmanager
-def hydra_for(command: str, config_dir: Path | None = None) -> Iterator[Hydra]:
-    """Hydra over cfbench's configs. A user's own folder comes first, so its files win."""
-    version.setbase("1.3")
-    search_path = create_config_search_path("pkg://cfbench.conf")
-    if config_dir is not None:
-        if not config_dir.expanduser().is_dir():
-            raise InputError(f"--config-dir {config_dir} is not a folder.")
-        own = f"file://{config_dir.expanduser().resolve()}"
-        search_path.prepend("command-line", own, SearchPathQuery(provider="main"))
+def hydra_for(command: str, config_dir: Path | None = None) -> Iterator[None]:
+    """Inside, Hydra composes from `config_dir` and cfbench's configs."""
+    if config_dir is not None and not config_dir.expanduser().is_dir():
+        raise InputError(f"--config-dir {config_dir} is not a folder.")
+    Plugins.instance().register(OwnConfigsFirst)
+    token = _own_configs.set(config_dir and config_dir.expanduser().resolve())
     try:
-        yield Hydra.create_main_hydra2(f"cfbench-{command}", search_path)
+        with initialize_config_module("cfbench.conf", f"cfbench-{command}", version_base="1.3"):
+            yield
     finally:
-        GlobalHydra.instance().clear()
+        _own_configs.reset(token)
 
 
 @contextmanager
@@ -87,22 +97,32 @@ def _first_line(error: BaseException | None) -> str:
     return str(error).partition("\n")[0].rstrip(".")
 
 
-def compose_jobs(
-    hydra: Hydra, config_name: str, overrides: Sequence[str], sweeping: bool
-) -> list[DictConfig]:
-    """A config for each combination of the values on the command line and in `hydra.sweeper.params`."""
-    parser = OverridesParser.create(hydra.config_loader)
-    given = parser.parse_overrides(list(overrides))
+def composed(config_name: str, overrides: Sequence[str]) -> DictConfig:
+    """With Hydra's own part."""
+    return compose(config_name, list(overrides), return_hydra_config=True)
 
-    def compose(lines: Sequence[str]) -> DictConfig:
-        return hydra.config_loader.load_configuration(config_name, list(lines), RunMode.RUN)
+
+def as_yaml(config: DictConfig, part: str, package: str | None, resolve: bool) -> str:
+    """What `--cfg PART --package PACKAGE --resolve` prints."""
+    HydraConfig.instance().set_config(config)
+    keys = [str(key) for key in config if part == "all" or (key == "hydra") == (part == "hydra")]
+    path = package if package and package != "_global_" else ""
+    if (node := OmegaConf.select(OmegaConf.masked_copy(config, keys), path)) is None:
+        raise InputError(f"The config has no {package!r}.")
+    return OmegaConf.to_yaml(node, resolve=resolve) if OmegaConf.is_config(node) else f"{node}\n"
+
+
+def compose_jobs(config_name: str, overrides: Sequence[str], sweeping: bool) -> list[DictConfig]:
+    """A config for each combination of the values on the command line and in `hydra.sweeper.params`."""
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    given = parser.parse_overrides(list(overrides))
 
     jobs = []
     for lines in _combinations(given):
-        config = compose(lines)
+        config = composed(config_name, lines)
         if added := for_the_study(config, lines):
             lines = (*lines, *added)
-            config = compose(lines)
+            config = composed(config_name, lines)
         if not (sweeping or is_sweep(config)) and (lists := [o for o in given if o.is_sweep_override()]):
             raise InputError(f"{lists[0].input_line} lists several values. Add -m to run each of them.")
         if not config.hydra.sweeper._target_.endswith(".BasicSweeper"):
@@ -111,7 +131,7 @@ def compose_jobs(
         own = parser.parse_overrides([f"{key}={values}" for key, values in params.items()])
         own = [override for override in own if override.key_or_group not in {o.key_or_group for o in given}]
         wanted = (more for more in _combinations(own) if _is_paired(more, lines, config.get("only_with", {})))
-        jobs += [compose([*more, *lines]) for more in wanted] if own else [config]
+        jobs += [composed(config_name, [*more, *lines]) for more in wanted] if own else [config]
     return jobs
 
 

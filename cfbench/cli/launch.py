@@ -6,7 +6,16 @@ from collections.abc import Sequence
 
 from hydra.core.utils import env_override
 
-from cfbench.cli.compose import compose_jobs, hydra_for, is_sweep, parse, settings_of, short_errors
+from cfbench.cli.compose import (
+    as_yaml,
+    compose_jobs,
+    composed,
+    hydra_for,
+    is_sweep,
+    parse,
+    settings_of,
+    short_errors,
+)
 from cfbench.cli.execute import execute
 from cfbench.cli.overrides import quoted
 
@@ -14,15 +23,16 @@ from cfbench.cli.overrides import quoted
 def launch(command: str, arguments: Sequence[str]) -> None:
     flags = parse(command, arguments)
     overrides = [quoted(argument, flags.multirun) for argument in flags.overrides]
-    with hydra_for(command, flags.config_dir) as hydra:
+    with hydra_for(command, flags.config_dir):
         with short_errors(command):
             if flags.cfg:
-                return hydra.show_cfg(flags.config_name, overrides, flags.cfg, flags.package, flags.resolve)
-            configs = compose_jobs(hydra, flags.config_name, overrides, flags.multirun)
+                config = composed(flags.config_name, overrides)
+                return print(as_yaml(config, flags.cfg, flags.package, flags.resolve), end="")
+            configs = compose_jobs(flags.config_name, overrides, flags.multirun)
             settings = settings_of(configs[0])
         if flags.multirun or is_sweep(configs[0]):
             from cfbench.cli.sweep import sweep
 
-            return sweep(hydra, command, configs)
+            return sweep(command, configs)
     with env_override(configs[0].hydra.job.env_set):
         execute(command, settings)

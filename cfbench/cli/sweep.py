@@ -9,32 +9,35 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, redirect_stdout, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.hydra import Hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn
+from hydra.experimental.callback import Callback
 from hydra.plugins.launcher import Launcher
-from hydra.types import HydraContext, RunMode
+from hydra.types import HydraContext
+from hydra.utils import instantiate
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from cfbench.cli import terminal
-from cfbench.cli.compose import Settings, plain, settings_of, short_errors
+from cfbench.cli.compose import Settings, composed, plain, settings_of, short_errors
 from cfbench.cli.execute import execute
 from cfbench.cli.overrides import literal
 from cfbench.errors import CfbenchError, InputError, RunError
-from cfbench.runs.folder import claim_sweep, fresh_path, how_to_continue, settings_hash, slug
+from cfbench.runs.folder import MANIFEST, Folder, claim_sweep, fresh_path, how_to_continue, slug
+from cfbench.runs.settings import settings_hash
 
 PARENT_CHECK_SECONDS = 0.5
 
 
-def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
+def sweep(command: str, configs: Sequence[DictConfig]) -> None:
     with short_errors(command):
         settings = [settings_of(config) for config in configs]
     if len({job["out"] for job in settings}) > 1:
@@ -51,7 +54,7 @@ def sweep(hydra: Hydra, command: str, configs: Sequence[DictConfig]) -> None:
     labels = _labels(overrides)
     with claim_sweep(root):
         with short_errors(command):
-            launcher, queued = _launcher(hydra, configs[0], command, root, labels)
+            launcher, queued = _launcher(configs[0], _Task(command, root, labels, _earlier_jobs(root)))
         terminal.say(f"A sweep of {len(jobs):,} job{'s' * (len(jobs) > 1)}, in {root}")
         if queued:
             terminal.say(
@@ -81,6 +84,15 @@ def folder_name(command: str, settings: Settings) -> str:
     return slug(*words, settings_hash(settings))
 
 
+def _earlier_jobs(root: Path) -> dict[str | None, str]:
+    """A folder is found by its settings, as its name may hold the hash of an earlier format."""
+    found = {}
+    for manifest in sorted(root.glob(f"*/{MANIFEST}")):
+        with suppress(RunError):  # its own job reports a damaged folder
+            found[Folder.open(manifest.parent).settings()] = manifest.parent.name
+    return found
+
+
 def _as_typed(overrides: ListConfig) -> list[str]:
     return cast(list[str], OmegaConf.to_container(overrides, resolve=False))
 
@@ -91,26 +103,39 @@ def _labels(overrides: Sequence[Sequence[str]]) -> list[str]:
     return [" ".join(line for line in lines if line not in shared) for lines in overrides]
 
 
-def _launcher(
-    hydra: Hydra, config: DictConfig, command: str, root: Path, labels: Sequence[str]
-) -> tuple[Launcher, bool]:
+def _launcher(config: DictConfig, task: _Task) -> tuple[Launcher, bool]:
     """The launcher that the config names, and whether it hands the jobs to a cluster's queue."""
     overrides = [*_as_typed(config.hydra.overrides.task), *_as_typed(config.hydra.overrides.hydra)]
-    overrides.append(f"hydra.sweep.dir={literal(str(root.resolve()))}")
-    master = hydra.compose_config(config.hydra.job.config_name, overrides, RunMode.RUN)
+    overrides.append(f"hydra.sweep.dir={literal(str(task.root.resolve()))}")
+    master = composed(config.hydra.job.config_name, overrides)
     kind, at_once, parent = master.hydra.launcher._target_.rpartition(".")[2], 1, None
     if kind == "JoblibLauncher":
         from joblib import effective_n_jobs
 
         # Finished jobs return at once, from which joblib would learn to hand out the rest in bundles.
         master.hydra.launcher.batch_size = "1"
-        at_once, parent = min(effective_n_jobs(master.hydra.launcher.n_jobs), len(labels)), os.getpid()
+        at_once, parent = min(effective_n_jobs(master.hydra.launcher.n_jobs), len(task.labels)), os.getpid()
     elif kind == "LocalLauncher":
-        at_once = len(labels)
+        at_once = len(task.labels)
     HydraConfig.instance().set_config(master)
-    context = HydraContext(hydra.config_loader, Callbacks(master))
-    task = _Task(command, root, labels, at_once, parent)
+    context = HydraContext(GlobalHydra.instance().config_loader(), cast(Any, _JobCallbacks(master)))
+    task = replace(task, jobs_at_once=at_once, parent=parent)
     return Plugins.instance().instantiate_launcher(context, task, master), kind == "SlurmLauncher"
+
+
+class _JobCallbacks(Callback):
+    """Those of `hydra.callbacks`, as the one object that a launcher calls."""
+
+    def __init__(self, config: DictConfig) -> None:
+        self.callbacks = list(map(instantiate, config.hydra.callbacks.values()))
+
+    def on_job_start(self, config: DictConfig, **kwargs: Any) -> None:
+        for callback in self.callbacks:
+            callback.on_job_start(config=config, **kwargs)
+
+    def on_job_end(self, config: DictConfig, job_return: JobReturn, **kwargs: Any) -> None:
+        for callback in reversed(self.callbacks):
+            callback.on_job_end(config=config, job_return=job_return, **kwargs)
 
 
 @dataclass(frozen=True)
@@ -120,14 +145,16 @@ class _Task:
     command: str
     root: Path
     labels: Sequence[str]
-    jobs_at_once: int
-    parent: int | None  # the process that keeps a pool of workers, if the launcher has one
+    earlier_jobs: Mapping[str | None, str]  # folders' names, by the hash of their settings
+    jobs_at_once: int = 1
+    parent: int | None = None  # the process that keeps a pool of workers, if the launcher has one
 
     def __call__(self, config: DictConfig) -> str | None:
         if self.parent not in (None, os.getpid()):
             _end_with_parent()
         number, settings = HydraConfig.get().job.num, plain(config)
-        settings["out"] = str(self.root / folder_name(self.command, settings))
+        name = self.earlier_jobs.get(settings_hash(settings)) or folder_name(self.command, settings)
+        settings["out"] = str(self.root / name)
         if settings.get("logger"):
             settings["logger"]["group"] = settings["logger"].get("group") or self.root.resolve().name
         # Jobs that share a terminal each print in one piece, when they end.

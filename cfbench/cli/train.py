@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from cfbench import specs
-from cfbench.cli.audit_output import protocol_of, run_audit
-from cfbench.models.interface import Plan, Training
-from cfbench.runs import job
+from cfbench.api.audit import audit
+from cfbench.cli import audit_output
+from cfbench.cli.arguments import output
+from cfbench.models.interface import Training
 
 
 def run(settings: dict[str, Any]) -> None:
@@ -15,9 +16,13 @@ def run(settings: dict[str, Any]) -> None:
         from cfbench.cli import study
 
         return study.run(settings)
-    model, protocol = specs.build(settings["model"]), protocol_of(settings)
-    training = specs.build({"_target_": specs.name_of(Training), **settings["trainer"]})
-    dataset = specs.build(settings["dataset"]).load(protocol.seed)
-    plan = Plan(dataset.horizon, settings["replicas"], protocol.seed, training)
-    protocol.check(dataset, plan.replicas)
-    run_audit(settings, dataset, protocol, lambda folder, heard: job.fit(folder, dataset, model, plan, heard))
+    result = audit(
+        specs.build(settings["model"]),
+        specs.build(settings["dataset"]),
+        interventions=specs.build(settings.get("intervention") or {}),
+        metrics=specs.build(settings.get("metric") or {}),
+        training=specs.build({"_target_": specs.name_of(Training), **settings["trainer"]}),
+        **{key: settings[key] for key in ("name", "seed", "replicas", "samples")},
+        out=output(settings, audit_output.show),
+    )
+    audit_output.say_where(result)

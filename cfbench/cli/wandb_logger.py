@@ -16,14 +16,14 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from cfbench.auditing.results import Results
 from cfbench.cli import terminal
-from cfbench.data.dataset import Dataset
+from cfbench.data.task import Dataset
 from cfbench.errors import InputError, RunError, require_choice
+from cfbench.evaluation.results import Results
 from cfbench.report.audit_page import folder_report
+from cfbench.runs.checkpoints import LOSSES
 from cfbench.runs.files import read_table
 from cfbench.runs.folder import Folder
-from cfbench.runs.job import LOSSES
 
 # W&B would also collect the code, the console, the installed packages and facts about the machine.
 ONLY_WHAT_IS_LOGGED = {

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from typing import Any
 
-from cfbench.api.whatif import PLOT, answered, question_for
-from cfbench.auditing.whatif import WhatIfSettings
+from cfbench.api.whatif import PLOT, whatif
 from cfbench.cli import terminal
+from cfbench.cli.arguments import listed, output
 from cfbench.report import whatif_text
 from cfbench.runs import answers
-from cfbench.runs.folder import claim, fresh_path
-from cfbench.runs.saved import SavedRun
+
+PASSED_ON = (
+    "run",
+    "scenario",
+    "future",
+    "horizon",
+    "samples",
+    "seed",
+    "expected_sign",
+    "doses",
+    "accelerator",
+)
 
 
 def run(settings: dict[str, Any]) -> None:
-    asking = WhatIfSettings(**{field.name: settings[field.name] for field in fields(WhatIfSettings)})
-    trust = settings["trust"] if isinstance(settings["trust"], list) else [settings["trust"]]
-    fitted = SavedRun.open(settings["run"], trust, settings["accelerator"])
-    question = question_for(fitted, settings["scenario"], settings["future"], asking)
-    with claim(
-        settings["out"] or fresh_path(answers.KIND, fitted.dataset.name), answers.KIND, settings
-    ) as folder:
-        result = answered(fitted, question, settings)
-        result.write(folder)
+    result = whatif(
+        **{key: settings[key] for key in PASSED_ON}, trust=listed(settings["trust"]), out=output(settings)
+    )
     terminal.paragraphs("", *whatif_text.headline(result))
     for title, cells in whatif_text.tables(result).items():
         terminal.show_table(title, ["", *cells], cells.itertuples())
     terminal.paragraphs(*result.notes, "", dim=True)
-    terminal.say(f"Saved in {folder.path}; the table is {answers.TABLES['table']}, and the plot {PLOT}")
+    terminal.say(f"Saved in {result.path}; the table is {answers.TABLES['table']}, and the plot {PLOT}")

@@ -62,7 +62,7 @@ def _scrambled_ahead(values: Tensor) -> Tensor:
 @_check
 def forecasts_are_well_formed(trial: Trial) -> None:
     for forecast in trial.plain:
-        _require(forecast.centre.shape == (SERIES, HORIZON), "the forecast is not [series, horizon]")
+        _require(forecast.point.shape == (SERIES, HORIZON), "the forecast is not [series, horizon]")
         if forecast.quantiles is not None:
             _require(
                 forecast.quantiles.shape == (SERIES, HORIZON, len(LEVELS)), "quantiles have the wrong shape"
@@ -76,7 +76,7 @@ def decoding_equals_the_forward_pass(trial: Trial) -> None:
     replica = trial.replicas[0]
     if not isinstance(replica, NeuralReplica) or replica.model.direct:
         raise NotApplicable("the model is no StepNetwork")
-    model, context, samples = replica.model, replica.model.design.context, 3
+    model, context, samples = replica.model, replica.model.spec.context, 3
     generator, width = stream("decoding"), model.inputs.width
     start, ahead, weights, sampled = (
         torch.randn(shape, generator=generator).to(replica.device)

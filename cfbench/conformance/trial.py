@@ -11,14 +11,13 @@ from typing import Any
 import torch
 
 from cfbench import pool
-from cfbench.auditing.engine import forecast_all
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset
 from cfbench.data.edits import Edit
 from cfbench.data.panel import Covariate, Panel
+from cfbench.data.task import Dataset
 from cfbench.data.windows import hold_out
-from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, Training
-from cfbench.models.transformed import observing
+from cfbench.models.ensemble import Ensemble
+from cfbench.models.interface import FitSettings, Forecast, Forecaster, Replica, Training
 from cfbench.randomness import Uniforms, stream
 
 SERIES, LENGTH, HORIZON, SAMPLES, STEPS = 5, 120, 10, 8, 12
@@ -52,7 +51,9 @@ class Trial:
     @cached_property
     def replicas(self) -> list[Replica]:
         with pool.workers(self.workers):
-            return self.model.fit(self.dataset.train, Plan(HORIZON, 2, self.seed, Training(max_steps=STEPS)))
+            return self.model.fit(
+                self.dataset.train, FitSettings(HORIZON, 2, self.seed, Training(max_steps=STEPS))
+            )
 
     @cached_property
     def plain(self) -> list[Forecast]:
@@ -62,9 +63,11 @@ class Trial:
         self, edits: Sequence[Edit] = (), replicas: Sequence[Replica] | None = None
     ) -> list[Forecast]:
         query, uniforms = self.dataset.query(0), Uniforms.keyed(0, 0, self.panel.ids, SAMPLES)
+        ensemble = Ensemble(replicas or self.replicas)
+        count = len(ensemble.replicas)
         with pool.workers(self.workers):
-            return forecast_all(
-                observing(replicas or self.replicas, query.history), query.edited(edits), uniforms
+            return ensemble.observing(query.history).forecast(
+                [query.edited(edits)] * count, [uniforms] * count
             )
 
     def but(self, **changes: Any) -> Trial:

@@ -48,6 +48,11 @@ class Query:
             ahead = past.new_full((self.history.series, self.horizon), torch.nan)
         return torch.cat([past, ahead], 1)
 
+    def moved(self, edits: Sequence[Edit]) -> list[Edit]:
+        """The edits without the cells that they leave as they are."""
+        length = self.history.length
+        return [e.where(e.value != self.timeline(e.column)[e.series, e.step + length]) for e in edits]
+
     def edited(self, edits: Sequence[Edit]) -> Query:
         """The query with the edits made, in order. Static covariates cannot be edited."""
         query, length = self, self.history.length

@@ -13,10 +13,10 @@ def mean(values: Tensor, observed: Tensor) -> Tensor:
 
 def moments(values: Tensor, observed: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and standard deviation. The deviation of a constant series is exactly 0."""
-    centre = mean(values, observed)
-    deviation = mean((values - centre[..., None]).square(), observed).sqrt()
-    rounding = 64 * torch.finfo(values.dtype).eps * centre.abs()
-    return centre, deviation.where(deviation > rounding, 0.0)
+    loc = mean(values, observed)
+    std = mean((values - loc[..., None]).square(), observed).sqrt()
+    rounding = 64 * torch.finfo(values.dtype).eps * loc.abs()
+    return loc, std.where(std > rounding, 0.0)
 
 
 def changes(values: Tensor, observed: Tensor, lag: int) -> tuple[Tensor, Tensor]:

@@ -8,9 +8,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from cfbench.data.dataset import Dataset, Oracle
 from cfbench.data.limits import require_windows
 from cfbench.data.panel import Panel
+from cfbench.data.task import Dataset, Oracle
 from cfbench.errors import InputError, some_of
 
 MIN_HISTORY = 2  # observed values before the first test window: the fewest that show a change

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -31,14 +33,14 @@ class Forecast(NamedTuple):
     mean_noise: Tensor | None = None
 
     @property
-    def centre(self) -> Tensor:
+    def point(self) -> Tensor:
         """The mean, or the median where there is no mean."""
         return self.median if self.mean is None else self.mean
 
     @property
     def median(self) -> Tensor:
         """The median, or the mean where there are no quantiles."""
-        return self.centre if self.quantiles is None else self.quantiles[..., MEDIAN]
+        return self.point if self.quantiles is None else self.quantiles[..., MEDIAN]
 
     def not_below_zero(self) -> Forecast:
         return self._replace(
@@ -85,14 +87,14 @@ class CheckpointStore(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitSettings:
     """What a fit is for."""
 
     horizon: int
     replicas: int = 2
     seed: int = 0
     training: Training = field(default_factory=Training)
-    journal: CheckpointStore | None = None
+    checkpoints: CheckpointStore | None = None
 
     def __post_init__(self) -> None:
         require_count("replicas", self.replicas, most=MAX_REPLICAS)
@@ -108,6 +110,7 @@ class Replica(ABC):
     refits = 0  # the most that its `jackknife` gives
     interval_note: str | None = None  # what its `jackknife` leaves out
     notes: tuple[str, ...] = ()  # what the user should know about this fit, such as unused covariates
+    chosen: Mapping[str, Any] = MappingProxyType({})  # for a run's config: see `with_choices`
 
     @abstractmethod
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
@@ -118,8 +121,16 @@ class Replica(ABC):
         return []
 
     def state(self) -> State | None:
-        """What `Forecaster.restore` needs; None for an outside model that cannot be saved safely."""
+        """What `Forecaster.restore` needs; None for an external model that cannot be saved safely."""
         return None
+
+
+def with_choices(replicas: Iterable[Replica], **chosen: Mapping[str, Any]) -> list[Replica]:
+    """The replicas of one fit, told what it chose for each group of settings."""
+    listed = list(replicas)
+    for replica in listed:
+        replica.chosen = chosen
+    return listed
 
 
 class Forecaster(Described, ABC):
@@ -130,7 +141,7 @@ class Forecaster(Described, ABC):
     links_series = False  # whether one series can drive another
 
     @abstractmethod
-    def fit(self, train: Panel, plan: Plan) -> list[Replica]:
+    def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         """`plan.replicas` replicas, or just one where nothing could make them differ."""
 
     def restore(self, state: State, training: Training) -> Replica:

@@ -32,9 +32,12 @@ class Deletion(NamedTuple):
         return draws * self._unit()
 
     def levers(self, levers: Levers, train: Panel, transform: TargetTransform) -> tuple[Levers, Tensor]:
-        """The levers, bent as far as their scale is in doubt, and their effects [series, features]."""
+        """The levers and their effects [series, features] without this group.
+
+        Refits bend a column in opposite ways, so the jackknife also spans the choice between it and its log.
+        """
         levers = levers._replace(coding=levers.coding.bent(self._unit()))
-        normals = self.normals(train.series, len(levers.lingers))
+        normals = self.normals(train.series, len(levers.has_lags))
         return levers, levers.effects(train, transform, self.weights, normals)
 
     def _unit(self) -> float:
@@ -51,8 +54,8 @@ def deletions(train: Panel) -> list[Deletion]:
 def least_squares(inputs: Tensor, target: Tensor, weights: Tensor, fitted: Tensor) -> Tensor:
     """Coefficients [series, columns] from inputs [series, columns, time] and a target [series, time].
 
-    Pooling and penalties would bias an interval, so a series falls back on its `fitted` coefficients only
-    where it has hardly more rows than columns.
+    β = fitted + (XᵀWX + Λ)⁻¹ XᵀW (y − X fitted). A penalty would bias an interval, so Λ matters only where
+    a series has hardly more rows than columns.
     """
     weighted = inputs * weights[:, None]
     gram, rows = weighted @ inputs.mT, (weights > 0).sum(1, keepdim=True)

@@ -125,8 +125,8 @@ def _innovations(panel: Panel) -> tuple[Tensor, Tensor]:
         inputs = torch.cat([lagged.nan_to_num_(0.0), torch.ones_like(lagged[:, :1])], 1)
         fit = least_squares(inputs, values, usable.double(), torch.zeros_like(inputs[..., 0]))
         residuals = (values - (fit[:, None] @ inputs)[:, 0]) * usable
-        deviation = masked.moments(residuals, usable)[1].clamp(min=1e-6)[:, None]
-        scores = (residuals / deviation).clamp(-LARGEST_INNOVATION, LARGEST_INNOVATION)
+        std = masked.moments(residuals, usable)[1].clamp(min=1e-6)[:, None]
+        scores = (residuals / std).clamp(-LARGEST_INNOVATION, LARGEST_INNOVATION)
         return ((scores - masked.mean(scores, usable)[:, None]) * usable).float(), usable
 
     parts = pool.run(of, pool.chunks(panel.series, VALUES_PER_CHUNK // (10 * panel.length)))

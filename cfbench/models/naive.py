@@ -9,7 +9,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import some_of
 from cfbench.models import summaries
-from cfbench.models.interface import Forecast, Forecaster, Plan, Replica, State, Training
+from cfbench.models.interface import FitSettings, Forecast, Forecaster, Replica, State, Training
 from cfbench.randomness import Uniforms
 
 
@@ -18,7 +18,7 @@ class SeasonalNaive(Forecaster):
 
     replicas_differ_by = "nothing"
 
-    def fit(self, train: Panel, plan: Plan) -> list[Replica]:
+    def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         notes = [f"Seasonal naive does not use covariates, so it ignores {some_of(list(train.covariates))}."]
         return [NaiveReplica(train.never_negative(), tuple(notes if train.covariates else ()))]
 
@@ -39,8 +39,8 @@ class NaiveReplica(Replica):
         values = masked.filled(history.values, history.observed, history.clock.season)
         mean = values.gather(1, history.length - lag + steps % lag)
         variance = masked.seasonal_error(history.values, history.observed, history.clock.season, power=2)
-        deviation = (variance[:, None] * (steps // lag + 1)).sqrt()
-        forecast = Forecast(mean, summaries.gaussian_quantiles(mean, deviation))
+        std = (variance[:, None] * (steps // lag + 1)).sqrt()
+        forecast = Forecast(mean, summaries.gaussian_quantiles(mean, std))
         return forecast.not_below_zero() if self.non_negative else forecast
 
     def state(self) -> State:

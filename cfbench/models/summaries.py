@@ -11,11 +11,9 @@ from torch import Tensor
 from cfbench.models.interface import LEVELS, Forecast
 
 
-def gaussian_quantiles(mean: Tensor, deviation: Tensor) -> Tensor:
-    """[..., LEVELS] from means and standard deviations [...]."""
-    return mean[..., None] + deviation[..., None] * torch.special.ndtri(
-        torch.tensor(LEVELS, dtype=torch.float64)
-    )
+def gaussian_quantiles(mean: Tensor, std: Tensor) -> Tensor:
+    """mean + std × Φ⁻¹(level) [..., LEVELS]."""
+    return mean[..., None] + std[..., None] * torch.special.ndtri(torch.tensor(LEVELS, dtype=torch.float64))
 
 
 def sample_quantiles(samples: Tensor) -> Tensor:

@@ -37,10 +37,10 @@ class Prediction(NamedTuple):
     smearing: Tensor  # [series, horizon]
 
     @classmethod
-    def gaussian(cls, mean: Tensor, deviation: Tensor, log_scale: Tensor) -> Prediction:
+    def gaussian(cls, mean: Tensor, std: Tensor, log_scale: Tensor) -> Prediction:
         """`log_scale` [series] is `Encoded.log_scale`."""
-        smearing = ((log_scale[:, None] * deviation).square() / 2).exp()
-        return cls(mean, summaries.gaussian_quantiles(mean, deviation), smearing)
+        smearing = ((log_scale[:, None] * std).square() / 2).exp()
+        return cls(mean, summaries.gaussian_quantiles(mean, std), smearing)
 
     @classmethod
     def sampled(cls, paths: Tensor, log_scale: Tensor, mean: Tensor | None = None) -> Prediction:
@@ -48,7 +48,7 @@ class Prediction(NamedTuple):
         mean, quantiles = paths.mean(-1) if mean is None else mean, summaries.sample_quantiles(paths)
         if not log_scale.any():
             return cls(mean.double(), quantiles, torch.ones_like(quantiles[..., 0]))
-        reach = TAIL_DEVIATIONS * _deviation(quantiles)[..., None]
+        reach = TAIL_DEVIATIONS * _std(quantiles)[..., None]
         offsets = (paths - quantiles[..., MEDIAN, None]).clamp_(-reach, reach).mul_(log_scale[:, None, None])
         return cls(mean.double(), quantiles, offsets.sub_(offsets.mean(-1, keepdim=True)).exp_().mean(-1))
 
@@ -92,7 +92,7 @@ class TransformedReplica(Replica):
                 quantiles.fmin(most[:, None, None]),
             )
         if (rows := transform.intermittent & ~encoded.log).any():
-            quantiles[rows] += censoring_shift(mean[rows], _deviation(quantiles[rows]))[..., None]
+            quantiles[rows] += censoring_shift(mean[rows], _std(quantiles[rows]))[..., None]
         floor = torch.where(transform.intermittent | transform.non_negative, 0.0, -torch.inf)[:, None]
         mean, quantiles = mean.maximum(floor) * encoded.open_share, quantiles.maximum(floor[..., None])
         quantiles = quantiles.where(encoded.open_share[..., None] > 1 - torch.tensor(LEVELS), 0.0)
@@ -115,24 +115,6 @@ class TransformedReplica(Replica):
             self.notes += (f"{limit}, a limit that binds here: {which(history, binds)}.",)
 
 
-def observing(replicas: Sequence[Replica], history: Panel) -> list[Replica]:
-    """The replicas for one origin, which then answer every condition alike.
-
-    Closures, spikes and shifts are found in the history as it was observed. An edit is none of those, and
-    reaches the model at its full size.
-    """
-    found: dict[int, Irregularities | None] = {}
-
-    def one(replica: Replica) -> Replica:
-        if not isinstance(replica, TransformedReplica):
-            return replica
-        if (key := id(replica.transform.floor)) not in found:  # the replicas of one fit share it
-            found[key] = replica.transform.irregularities(history)
-        return replica.observing(history, found[key])
-
-    return list(map(one, replicas))
-
-
 def _most_smearing(encoded: Encoded) -> Tensor:
     """[series]: a power of the history's own arithmetic mean over its geometric one.
 
@@ -145,18 +127,18 @@ def _most_smearing(encoded: Encoded) -> Tensor:
     return (smearing**MOST_VARIANCE).clamp(min=ORDINARY_SMEARING)
 
 
-def _deviation(quantiles: Tensor) -> Tensor:
+def _std(quantiles: Tensor) -> Tensor:
     return (quantiles[..., HIGH] - quantiles[..., LOW]) / DEVIATIONS_IN_80
 
 
-def censoring_shift(mean: Tensor, deviation: Tensor) -> Tensor:
+def censoring_shift(mean: Tensor, std: Tensor) -> Tensor:
     """What moves a Gaussian so that it keeps its mean when cut off at 0 (Tobin 1958), by Newton's method.
 
     E max(0, Y) = deviation × (a Φ(a) + φ(a)), where a is Y's mean in deviations.
     """
-    wanted = (mean / deviation).nan_to_num(0.0).clamp(1e-3, 10)
+    wanted = (mean / std).nan_to_num(0.0).clamp(1e-3, 10)
     location = wanted
     for _ in range(10):
         above, density = torch.special.ndtr(location), (-location.square() / 2).exp() / math.sqrt(2 * math.pi)
         location = location - (location * above + density - wanted) / above
-    return (location - wanted) * deviation
+    return (location - wanted) * std

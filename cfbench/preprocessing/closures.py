@@ -30,9 +30,9 @@ class Closures(NamedTuple):
     signals: Mapping[str, Tensor]  # the values of each known covariate under which all series are closed
 
     @classmethod
-    def find(cls, history: Panel) -> Closures:
+    def find(cls, history: Panel, sought: bool = True) -> Closures:
         cycle, zero = longest_cycle(history), (history.values == 0) & history.observed
-        rows = (zero.any(1) & (history.values >= 0).all(1)).nonzero()[:, 0]
+        rows = (zero.any(1) & (history.values >= 0).all(1) & sought).nonzero()[:, 0]
         closed, ended = torch.zeros_like(zero), torch.zeros_like(zero[:, 0])
         points = zero.new_zeros(history.series, cycle)
         if not len(rows):

@@ -33,8 +33,8 @@ class ColumnCode:
 
     name: str
     role: Role
-    centre: float = 0.0
-    spread: float = 1.0  # infinite where the column never varied, so that it stays without effect
+    loc: float = 0.0
+    scale: float = 1.0  # infinite where the column never varied, so that it stays without effect
     smallest: float = 0.0  # above 0: the column is taken in logs, as suits a price
     categories: tuple[str, ...] | None = None  # commonest first; each of the others has an indicator
     shares: tuple[float, ...] = ()  # of those others
@@ -60,17 +60,15 @@ class ColumnCode:
             score = _score_for_logs(covariate, train, one_slope)
             score += {None: 0.0, True: HEAD_START, False: -HEAD_START}[log_target]
         smallest = smallest if smallest > 0 and score > 0 else 0.0
-        centre, spread = map(
+        loc, scale = map(
             float, masked.moments(_logged(seen, smallest), torch.ones_like(seen, dtype=torch.bool))
         )
-        size = 1 if smallest else abs(centre)
-        if not spread > ROUNDING * size:
-            return cls(name, covariate.role, centre, math.inf, smallest)
+        size = 1 if smallest else abs(loc)
+        if not scale > ROUNDING * size:
+            return cls(name, covariate.role, loc, math.inf, smallest)
         # The other scale is a bend of spread ÷ size away, and has the probability Φ(−|score|).
         other = NormalDist().cdf(-abs(score))
-        return cls(
-            name, covariate.role, centre, spread, smallest, bend_error=other and other**0.5 * spread / size
-        )
+        return cls(name, covariate.role, loc, scale, smallest, bend_error=other and other**0.5 * scale / size)
 
     @property
     def width(self) -> int:
@@ -80,7 +78,7 @@ class ColumnCode:
         """[series, time] to [series, time, width]. A gap holds the latest value."""
         values = masked.carried_forward(values, ~values.isnan())[..., None]
         if self.categories is None:
-            scores = ((_logged(values, self.smallest) - self.centre) / self.spread).nan_to_num(0.0)
+            scores = ((_logged(values, self.smallest) - self.loc) / self.scale).nan_to_num(0.0)
             return (scores + self.bend / 2 * scores.square() if self.bend else scores).to(dtype)
         code_of = {category: code for code, category in enumerate(categories or ())}
         matches = values == torch.tensor([code_of.get(category, -1) for category in self.categories])
@@ -104,9 +102,9 @@ def _score_for_logs(covariate: Covariate, train: Panel, one_slope: bool) -> floa
     values = covariate.values[sample]
     both = train.observed[sample] & ~values.isnan()
     lines = torch.stack([train.values[sample], values, values.log()]).nan_to_num(0.0)
-    centre, deviation = masked.moments(lines, both)
-    lines = (lines - centre[..., None]) * both * (deviation > 0)[..., None]
-    target, columns = lines[0] / deviation[0].where(deviation[0] > 0, 1.0)[:, None], lines[1:]
+    loc, std = masked.moments(lines, both)
+    lines = (lines - loc[..., None]) * both * (std > 0)[..., None]
+    target, columns = lines[0] / std[0].where(std[0] > 0, 1.0)[:, None], lines[1:]
     products, squares = (columns * target).sum(-1), columns.square().sum(-1)  # [2, series]
     if one_slope:
         products, squares = products.sum(-1, keepdim=True), squares.sum(-1, keepdim=True)
@@ -154,7 +152,7 @@ class Coding:
 
     def notes(self) -> tuple[str, ...]:
         """On what a model cannot learn from these columns."""
-        constant = [c for c in self.columns if c.spread == torch.inf or not c.width]
+        constant = [c for c in self.columns if c.scale == torch.inf or not c.width]
         crowded = [c for c in self.columns if len(c.categories or ()) == MAX_CATEGORIES]
         return (
             *(f"{c.name!r} never varies in training, so the model does not respond to it." for c in constant),

@@ -21,7 +21,6 @@ LATER_LAGS = LagFeatures.of([1, 2, 3])  # at which a covariate may act too
 ROUNDS = 3
 LEAST_CYCLES = 4  # for each point of the season to get a level of its own
 SEASON_TO_NOISE = 4.0  # the variance of those levels, as assumed beforehand
-HUBER = 1.0  # in deviations of the noise
 LEAST_DIFFERENCE = 0.25  # series' effects are taken to differ by at least this share of the usual one
 OWN_DATA = 30.0  # the prior variance for an interval, in sampling variances of a typical series
 UNINFORMED = 1e12
@@ -33,9 +32,8 @@ class EffectRegressions(NamedTuple):
     values: Tensor  # [series, time]; anything finite in gaps
     observed: Tensor  # [series, time] bool
     now: Tensor  # [series, time, features] x
-    lingering: Tensor  # [series, time, features] x'
+    lagged_covariates: Tensor  # [series, time, features] x'
     static: Tensor  # [series, features]
-    robust: Tensor  # [series] bool: whether Huber's weights discount outliers
 
 
 class EffectFit(NamedTuple):
@@ -54,7 +52,7 @@ def fit_effects(
     estimate. One whose data says little is drawn instead: the usual effect + normals × the series' spread.
     """
     features, counted = rows.now.shape[2], rows.observed.double() * (1 if weights is None else weights)
-    columns = torch.cat([rows.now.mT, rows.lingering.mT, rows.values[:, None]], 1)
+    columns = torch.cat([rows.now.mT, rows.lagged_covariates.mT, rows.values[:, None]], 1)
     columns = _without_levels(columns, counted, season)
     # In a gap the target and the covariates hold the same step's values, so that they still match.
     latest = torch.arange(counted.shape[1]).where(rows.observed, -1).cummax(1).values[:, None]
@@ -62,28 +60,23 @@ def fit_effects(
     counted = counted * (SHORT_LAGS.read(latest[:, 0], before=-1) >= 0).all(1)
     past, now, target = _past(columns, season), columns[:, :features], columns[:, -1]
     past_now, controls, past_target = past[:, :features], past[:, features:-1].flatten(1, 2), past[:, -1]
-    freedom = ((counted > 0).sum(1) - features - past.shape[2] - controls.shape[1]).double()
+    df = ((counted > 0).sum(1) - features - past.shape[2] - controls.shape[1]).double()
 
-    def solved(regressors: Tensor, response: Tensor, trusted: Tensor) -> tuple[Tensor, Tensor]:
+    def solved(regressors: Tensor, response: Tensor) -> tuple[Tensor, Tensor]:
         both = torch.cat([regressors, response[:, None]], 1)
-        return _pooled_fit((both * trusted[:, None]) @ both.mT, freedom, rows.static, normals)
+        return _pooled_fit((both * counted[:, None]) @ both.mT, df, rows.static, normals)
 
-    effects, memory, trusted = (
-        solved(now, target, counted)[0],
-        past_target.new_zeros(past_target.shape[:2]),
-        counted,
-    )
+    effects, phi = solved(now, target)[0], past_target.new_zeros(past_target.shape[:2])
     for _ in range(ROUNDS):
-        echo = torch.einsum("sj,sfjt->sft", memory, past_now)
+        # The product φ · past(β · x) is linearised around the present β and φ.
+        filtered = torch.einsum("sj,sfjt->sft", phi, past_now)
         errors = past_target - torch.einsum("sf,sfjt->sjt", effects, past_now)
-        regressors = torch.cat([now - echo, errors, controls], 1)
-        response = target - (effects[:, None] @ echo)[:, 0]
-        (coefficients, variance), used = solved(regressors, response, trusted), trusted
-        effects, memory = coefficients[:, :features], coefficients[:, features : features + past.shape[2]]
-        residuals = response - (coefficients[:, None] @ regressors)[:, 0]
-        huber = (HUBER * variance.sqrt()[:, None] / residuals.abs()).clamp(max=1)
-        trusted = counted * huber.where(rows.robust[:, None], 1.0)
-    return EffectFit(effects, regressors, used, residuals / variance[:, None])
+        regressors = torch.cat([now - filtered, errors, controls], 1)
+        response = target - (effects[:, None] @ filtered)[:, 0]
+        coefficients, variance = solved(regressors, response)
+        effects, phi = coefficients[:, :features], coefficients[:, features : features + past.shape[2]]
+    residuals = response - (coefficients[:, None] @ regressors)[:, 0]
+    return EffectFit(effects, regressors, counted, residuals / variance[:, None])
 
 
 def later_effect_scores(rows: EffectRegressions, season: int, candidates: Tensor) -> Tensor:
@@ -112,9 +105,10 @@ def _past(columns: Tensor, season: int) -> Tensor:
 
 
 def _without_levels(columns: Tensor, weights: Tensor, season: int) -> Tensor:
-    """[series, columns, time] less their means and nearly all of each point of the season's (random effects).
+    """[series, columns, time], quasi-demeaned for a random effect at each point of the season.
 
-    The little that is left serves a covariate that never leaves the rhythm of the season.
+    That takes off the share 1 − (1 + n × SEASON_TO_NOISE)^−½ of a point's mean (Fuller and Battese 1973).
+    The rest identifies the effect of a covariate that only ever follows the season.
     """
     steps = columns.shape[2]
     columns = columns - (columns @ weights[..., None]) / weights.sum(1).clamp(min=1e-300)[:, None, None]
@@ -132,18 +126,16 @@ def _ridged(gram: Tensor) -> Tensor:
     return gram + (1e-9 * gram.diagonal(dim1=1, dim2=2) + 1e-9).diag_embed()
 
 
-def _pooled_fit(
-    moments: Tensor, freedom: Tensor, static: Tensor, normals: Tensor | None
-) -> tuple[Tensor, Tensor]:
+def _pooled_fit(moments: Tensor, df: Tensor, static: Tensor, normals: Tensor | None) -> tuple[Tensor, Tensor]:
     """Coefficients [series, regressors] and noise variances, from cross-products with the target last.
 
-    Each series leans on the others as far as its own data is unsure and theirs agree: a random-effects model.
+    A random-effects model: β_i = (XᵀX + σ²/τ²)⁻¹ (Xᵀy + σ²/τ² μ), with μ and τ² estimated over the series.
     """
     gram, products, squares = _ridged(moments[:, :-1, :-1]), moments[:, :-1, -1:], moments[:, -1, -1]
     inverse = torch.linalg.inv(gram)
     alone = (inverse @ products)[..., 0]
-    variance = (squares - (alone * products[..., 0]).sum(1)) / freedom
-    informed = (freedom > 2) & (squares > 0)
+    variance = (squares - (alone * products[..., 0]).sum(1)) / df
+    informed = (df > 2) & (squares > 0)
     variance = variance.where(informed, squares).clamp(min=1e-12)
     sampling = (variance[:, None] * inverse.diagonal(dim1=1, dim2=2)).where(informed[:, None], UNINFORMED)
 
@@ -162,12 +154,12 @@ def _pooled_fit(
         )
         usual = usual + departures - (weights * departures).sum(0) / weights.sum(0)
         prior = prior.maximum(OWN_DATA * typical)
-    pull = variance[:, None] / prior.clamp(min=1e-12)
-    return torch.linalg.solve(gram + pull.diag_embed(), products[..., 0] + pull * usual), variance
+    penalty = variance[:, None] / prior.clamp(min=1e-12)
+    return torch.linalg.solve(gram + penalty.diag_embed(), products[..., 0] + penalty * usual), variance
 
 
 def _usual(alone: Tensor, sampling: Tensor, static: Tensor) -> tuple[Tensor, Tensor]:
-    """What the others lead one to expect of each estimate [series, regressors], and the variance left."""
+    """The meta-regression's mean μ [series, regressors] on the static features, and the variance τ² left."""
     between = _between_series_variance(alone, sampling)
     weights = 1 / (sampling + between)
     usual = (weights * alone).sum(0) / weights.sum(0)

@@ -20,7 +20,7 @@ from cfbench.preprocessing.target import TargetTransform
 VALUES_PER_CHUNK = 2_000_000
 TESTED_VALUES = 1_000_000
 LATEST_STEPS = 4000  # that effects are estimated on
-WIDEST_LINGERING = 8  # a known column of more categories acts on its own step only
+WIDEST_LAGGED = 8  # a known column of more categories acts on its own step only
 COMPARABLE = 3.0  # series in which a covariate varies within this factor of the usual share its unit
 POOLED_SERIES = 16  # at least
 CLEAR_SCORE = 3.5  # of the test for a later effect
@@ -33,7 +33,7 @@ class Levers(NamedTuple):
     usual: Tensor  # [series, features]
     unit: Tensor  # [series, features]
     persistence: Tensor  # [series, past features]: lag-1 autocorrelation, by which they fade over the horizon
-    lingers: Tensor  # [known features] bool: whether the data shows an effect on later steps too
+    has_lags: Tensor  # [known features] bool: whether the data shows an effect on later steps too
     reach: int = 1  # how many steps later those and the past features act
 
     @classmethod
@@ -46,24 +46,22 @@ class Levers(NamedTuple):
             part = train.select(rows)
             counted = (part.observed | ~part.observed.any(1, keepdim=True))[:, None]
             features = torch.cat(coding.apply(Query(part, 0), torch.float64)[:2], -1).mT
-            centre, deviation = masked.moments(features, counted)
-            centred = (features - centre[..., None]) * counted
+            loc, std = masked.moments(features, counted)
+            centred = (features - loc[..., None]) * counted
             memory = (centred[..., 1:] * centred[..., :-1]).sum(-1) / centred.square().sum(-1)
-            return torch.stack([centre, deviation, memory.where(deviation > 0, 1.0)])
+            return torch.stack([loc, std, memory.where(std > 0, 1.0)])
 
         chunks = pool.chunks(train.series, VALUES_PER_CHUNK // max(width * train.length, 1))
-        usual, deviation, memory = torch.cat(list(map(moments, chunks)), 1)
-        levers = cls(
-            coding, usual, _units(coding, usual, deviation), memory[:, known:], torch.zeros(known).bool()
-        )
+        usual, std, memory = torch.cat(list(map(moments, chunks)), 1)
+        levers = cls(coding, usual, _units(coding, usual, std), memory[:, known:], torch.zeros(known).bool())
         return levers._with_later_effects(train, transform) if known else levers
 
     def _with_later_effects(self, train: Panel, transform: TargetTransform) -> Levers:
-        """A lagged term that is not needed would more than double the error of a lasting change's effect."""
+        """With lags for the covariates whose score test finds some. Spare lags double an effect's error."""
         widths = torch.tensor([column.width for column in self.coding.columns if column.role == "known"])
         column, narrow = (
             torch.arange(len(widths)).repeat_interleave(widths),
-            (widths <= WIDEST_LINGERING).repeat_interleave(widths),
+            (widths <= WIDEST_LAGGED).repeat_interleave(widths),
         )
         values = train.series * min(train.length, LATEST_STEPS) * len(column)
         regressions = self._regressions(train, transform, slice(None, None, -(-values // TESTED_VALUES)))
@@ -72,7 +70,7 @@ class Levers(NamedTuple):
         # An effect that fades from the next step on needs one lag, as the target's own lags carry it on.
         is_delayed = (clear.any(1) & (scores.argmax(1) > 0)).any()
         reach = LATER_LAGS.reach if is_delayed else 1
-        return self._replace(lingers=torch.isin(column, column[narrow][clear.any(1)]), reach=reach)
+        return self._replace(has_lags=torch.isin(column, column[narrow][clear.any(1)]), reach=reach)
 
     def effects(
         self,
@@ -82,7 +80,7 @@ class Levers(NamedTuple):
         normals: Tensor | None = None,
     ) -> Tensor:
         """[series, known features] on their own step, in the standardised target. See `fit_effects`."""
-        if not len(self.lingers):
+        if not len(self.has_lags):
             return train.values.new_empty(train.series, 0)
         season, latest = usable_season(train), None if weights is None else weights[:, -LATEST_STEPS:]
 
@@ -112,9 +110,7 @@ class Levers(NamedTuple):
     def _regressions(self, train: Panel, transform: TargetTransform, rows: slice) -> EffectRegressions:
         part = train.select(rows).last(min(train.length, LATEST_STEPS))
         values = part.values * transform.effect_unit()[rows, None]
-        return EffectRegressions(
-            values, part.observed, *self.apply(Query(part, 0), rows), transform.log[rows]
-        )
+        return EffectRegressions(values, part.observed, *self.apply(Query(part, 0), rows))
 
     def apply(self, query: Query, rows: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
         """Features [series, time + horizon, ...] for their own step and for later ones; static features."""
@@ -125,13 +121,13 @@ class Levers(NamedTuple):
         fading = self.persistence[rows, None] ** torch.arange(1, query.horizon + 1)[:, None]
         return (
             now,
-            torch.cat([now[..., self.lingers], torch.cat([past, past[:, -1:] * fading], 1)], -1),
+            torch.cat([now[..., self.has_lags], torch.cat([past, past[:, -1:] * fading], 1)], -1),
             coded.static,
         )
 
     def notes(self) -> tuple[str, ...]:
         names = [c.name for c in self.coding.columns if c.role == "known" for _ in range(c.width)]
-        later = dict.fromkeys(name for name, lingers in zip(names, self.lingers, strict=True) if lingers)
+        later = dict.fromkeys(name for name, has_lags in zip(names, self.has_lags, strict=True) if has_lags)
         told = [
             f"The data shows that {' and '.join(later)} also act{'s' * (len(later) == 1)} on later steps."
         ]
@@ -145,20 +141,22 @@ class Levers(NamedTuple):
         return cls(**{**state, "coding": Coding.restore(state["coding"])})
 
 
-def _units(coding: Coding, usual: Tensor, deviation: Tensor) -> Tensor:
-    """[series, features]. Effects are pooled in these units, so a series gets a smaller one than the others
-    only as far as its covariate is smaller too. One that merely moves less, as by rounding, keeps theirs.
+def _units(coding: Coding, usual: Tensor, std: Tensor) -> Tensor:
+    """[series, features]: the unit in which each feature's effects are pooled over series.
+
+    It is the typical series' deviation, unless a series' own differs by over COMPARABLE times. A covariate
+    as large as the others that hardly moves keeps the typical unit, or its rounding would count as a lever.
     """
     columns = [
         c for role in ("known", "past") for c in coding.columns if c.role == role for _ in range(c.width)
     ]
-    zero = torch.tensor([-c.centre / c.spread for c in columns], dtype=torch.float64)
+    zero = torch.tensor([-c.loc / c.scale for c in columns], dtype=torch.float64)
     relative = torch.tensor([bool(c.smallest or c.categories) for c in columns], dtype=torch.bool)
-    size = ((usual - zero).square() + deviation.square()).sqrt()
-    moves = deviation > 1e-3 * size.where(~relative, 1.0).clamp(max=1)
+    size = ((usual - zero).square() + std.square()).sqrt()
+    moves = std > 1e-3 * size.where(~relative, 1.0).clamp(max=1)
     typical, typical_size = (
-        part.where(moves, torch.nan).nanmedian(0).values.nan_to_num(1.0) for part in (deviation, size)
+        part.where(moves, torch.nan).nanmedian(0).values.nan_to_num(1.0) for part in (std, size)
     )
-    unit = deviation / (deviation / typical).clamp(1 / COMPARABLE, COMPARABLE)
+    unit = std / (std / typical).clamp(1 / COMPARABLE, COMPARABLE)
     least = typical * (COMPARABLE * size / typical_size).clamp(max=1).where(~relative & (size > 0), 1.0)
     return unit.fmax(least)

@@ -19,7 +19,7 @@ from cfbench.preprocessing.seasons import lasting_steps, longest_cycle
 LATEST_STEPS = 4000  # that are searched
 FENCE = 2.0  # how far a spike lies beyond the range of the other residuals, in widths of that range
 LEAST_STEPS = 12  # that show a range
-SHIFT_SCORE, WANDER_SCORE = 5.0, 7.0  # standard errors: of the noise, and of what the level adds by wandering
+SHIFT_SCORE, DRIFT_SCORE = 5.0, 7.0  # standard errors: of the noise, and of the level's own drift
 NEW_LEVEL = 4.0  # standard deviations of the level elsewhere in the series
 SHIFT_WINDOW = 4  # on either side of a shift, in lasting periods
 MOST_SHIFTS = 2
@@ -38,7 +38,7 @@ class Outliers(NamedTuple):
     proportional: Tensor  # [series] bool: the shifts multiply the values, and their sizes are logarithms
 
     @classmethod
-    def find(cls, panel: Panel, smooth: Tensor, in_logs: Tensor) -> Outliers:
+    def find(cls, panel: Panel, smooth: Tensor, in_logs: Tensor, seek_shifts: bool = True) -> Outliers:
         """Only the `smooth` [series] can have spikes: in the others, rare large values are the rule.
 
         `in_logs` [series] says whose values are logarithms already.
@@ -56,6 +56,7 @@ class Outliers(NamedTuple):
             pool.chunks(panel.series, VALUES_PER_CHUNK // panel.length),
         )
         starts, sizes = map(torch.cat, zip(*parts, strict=True))
+        sizes *= seek_shifts
         proportional = sizes.any(1) & ~in_logs & ((panel.values > 0) | ~rest.observed).all(1)
         if len(rows := proportional.nonzero()[:, 0]):
             chosen = _added_or_multiplied(rest.select(rows), starts[rows], sizes[rows], cycle, coding)
@@ -111,7 +112,7 @@ def _beyond(values: Tensor, observed: Tensor) -> Tensor:
 
 
 def _spikes(panel: Panel, residuals: Tensor) -> Tensor:
-    """[series, time]. A value that the series climbed to, as a river does to a flood, is no spike."""
+    """[series, time]: residuals beyond the fence, unless the series rose to them over several steps."""
     beyond = _beyond(residuals, panel.observed)
     if not (extreme := beyond > FENCE).any():
         return extreme
@@ -130,7 +131,7 @@ class _Windows:
         """[2, series, time]"""
         return self._sums(values * self.observed) / self.counts
 
-    def deviation_at(self, values: Tensor, step: Tensor) -> Tensor:
+    def std_at(self, values: Tensor, step: Tensor) -> Tensor:
         """[series, 1]: the larger of the standard deviations on the two sides of `step` [series, 1]."""
         columns = step + torch.arange(2 * self.width)
         values, observed = (
@@ -169,13 +170,13 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tu
         residuals = residuals - size * (steps >= start)
         before, after = windows.means(residuals)
         others = 1.4826 * _median((after - before - slope * apart).abs() / error, valid)
-        noise = windows.deviation_at(residuals, start)
+        noise = windows.std_at(residuals, start)
         rounding = 1e-6 * residuals.where(observed, 0.0).abs().amax(1, keepdim=True)
-        # What wandering adds to the noise is judged from few windows, so it needs a further margin.
-        stands_out = score > SHIFT_SCORE * noise.maximum(rounding) + WANDER_SCORE * (others - noise).clamp(
+        # What drift adds to the noise is estimated from few windows, so it needs a further margin.
+        stands_out = score > SHIFT_SCORE * noise.maximum(rounding) + DRIFT_SCORE * (others - noise).clamp(
             min=0
         )
-        found = stands_out[:, 0] & (size.abs()[:, 0] > NEW_LEVEL * _deviation_from_a_line(after, valid))
+        found = stands_out[:, 0] & (size.abs()[:, 0] > NEW_LEVEL * _std_from_a_line(after, valid))
         rows, residuals, observed, start, size = (
             one[found] for one in (rows, residuals, observed, start, size)
         )
@@ -193,14 +194,14 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tu
 
 
 def _is_abrupt(rest: Tensor, observed: Tensor, start: Tensor, size: Tensor, width: int) -> Tensor:
-    """[series]. Removing a step from a smooth bend would leave a step the other way in the `rest`."""
+    """[series]: whether a step fits better than a ramp, whose `rest` would show a step the other way."""
     before, after = _Windows(observed, width).means(rest)
     change, both = masked.changes(rest, observed, 1)
     by_chance = 3 * _median(change.abs(), both) * (2 / width) ** 0.5
     return ~(-(after - before).gather(1, start) * size.sign() > (2 / 3 * size.abs()).maximum(by_chance))[:, 0]
 
 
-def _deviation_from_a_line(values: Tensor, valid: Tensor) -> Tensor:
+def _std_from_a_line(values: Tensor, valid: Tensor) -> Tensor:
     """[series]"""
     values, steps = values.where(valid, 0.0), torch.arange(values.shape[1]).double()
     values, steps = (one - masked.mean(one, valid)[:, None] for one in (values, steps))

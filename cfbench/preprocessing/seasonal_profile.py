@@ -1,7 +1,7 @@
-"""Seasonal adjustment by a fixed profile, where that serves better than lags of a season.
+"""Seasonal adjustment by a fixed profile, where that serves better than seasonal lags.
 
-Lags of a season cost a season of rows, copy each cycle's noise, and echo a spike or a lever's after-effect.
-They are worth that only if the pattern changes, and there are enough cycles to see it.
+Seasonal lags cost a season of rows, copy each cycle's noise, and repeat a spike or a lever's lagged effect.
+They pay only if the pattern changes, and there are enough cycles to see it.
 """
 
 from __future__ import annotations
@@ -42,8 +42,8 @@ class SeasonalProfile(NamedTuple):
         residuals, own, counts = decompose(train, season, coding)
         seen, steps = counts > 0, counts.sum(1)
         own = (own - masked.mean(own, seen)[:, None]) * seen
-        freedom = steps - seen.sum(1) - 1
-        noise = ((residuals.square() * train.observed).sum(1) / freedom).where(freedom > 2, torch.nan)
+        df = steps - seen.sum(1) - 1
+        noise = ((residuals.square() * train.observed).sum(1) / df).where(df > 2, torch.nan)
         noise = noise.nan_to_num(float(noise.nanmedian().nan_to_num(1.0))).clamp(min=1e-12)
         strength = ((counts * own.square()).sum(1) / (season - 1) / noise)[seen.any(1)].median()
         if cycles >= FEW_CYCLES and strength < CLEAR_PATTERN:

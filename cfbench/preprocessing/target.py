@@ -8,6 +8,7 @@ out instead. Steps on which a series is closed are gaps to the model.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +19,7 @@ from cfbench.data import masked
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.errors import InputError
+from cfbench.errors import InputError, require_choice
 from cfbench.preprocessing import logarithms
 from cfbench.preprocessing.closures import Closures, zero_share
 from cfbench.preprocessing.outliers import Outliers
@@ -28,7 +29,26 @@ from cfbench.preprocessing.seasons import lasting_steps
 MOST_ZEROS = 0.02  # among its open steps; a series with more is intermittent, which logarithms do not suit
 RECENT_PERIODS, RECENT_ZEROS = 4, 3  # so many zeros in so many lasting periods: a series has turned so
 
+ADJUSTMENTS = ("closures", "spikes", "shifts", "season")
 Seasonal = Literal["never", "short", "fixed"]
+
+
+@dataclass(frozen=True)
+class TransformSettings:
+    """Every learning model's `log` and `adjust`. A `log` of None is chosen from the data."""
+
+    log: bool | None = None
+    adjust: Sequence[str] = ADJUSTMENTS
+
+    def __post_init__(self) -> None:
+        require_choice("model.log", self.log, (None, True, False))
+        if not isinstance(self.adjust, list | tuple):
+            raise InputError(f"model.adjust must be a list, as in [closures,spikes], not {self.adjust!r}.")
+        for name in self.adjust:
+            require_choice("A name in model.adjust", name, ADJUSTMENTS)
+
+
+DEFAULT_TRANSFORM = TransformSettings()
 
 
 class Irregularities(NamedTuple):
@@ -47,7 +67,7 @@ class Encoded(NamedTuple):
     """A query as the model sees it, and the way back for the steps ahead."""
 
     query: Query
-    centre: Tensor  # [series, horizon]
+    loc: Tensor  # [series, horizon]
     scale: Tensor  # [series]; 0 for a series that has never varied
     log: Tensor  # [series] bool
     open_share: Tensor  # [series, horizon]
@@ -62,7 +82,7 @@ class Encoded(NamedTuple):
 
     def invert(self, values: Tensor) -> Tensor:
         """From standardised values [series, horizon, any] to the data's units."""
-        levels = self.centre[..., None] + self.scale[:, None, None] * values
+        levels = self.loc[..., None] + self.scale[:, None, None] * values
         return levels.exp().where(self.log[:, None, None], levels) if self.log.any() else levels
 
 
@@ -71,24 +91,25 @@ class TargetTransform:
     """Tensors are [series]. A centre or scale that training did not show is NaN: the history's serves."""
 
     floor: Tensor  # above 0 for a series in logarithms: smaller values count as it
-    centre: Tensor
+    loc: Tensor
     scale: Tensor
     intermittent: Tensor  # bool
     spiked: Tensor  # bool: whether training held a spike
     ends: Tensor  # the tick after the last of training
     non_negative: bool  # whether forecasts stop at 0
     profile: SeasonalProfile | None = None
-    adjusts: bool = True  # for closures, spikes and shifts
+    adjusts: tuple[str, ...] | None = None  # of ADJUSTMENTS; None also takes stray zeros as they are
 
     @classmethod
     def fit(
-        cls, train: Panel, log: bool | None = None, seasonal: Seasonal = "fixed"
+        cls, train: Panel, settings: TransformSettings = DEFAULT_TRANSFORM, seasonal: Seasonal = "fixed"
     ) -> tuple[TargetTransform, Panel]:
-        """The transform, and what a model is fitted to. A `log` of None is chosen from the data.
+        """The transform, and what a model is fitted to.
 
         `seasonal` says when a profile is taken out: never, in a short history, or also where it is fixed.
         """
-        non_negative, closures = train.never_negative(), Closures.find(train)
+        log, adjusts = settings.log, tuple(settings.adjust)
+        non_negative, closures = train.never_negative(), Closures.find(train, "closures" in adjusts)
         if log and not non_negative:
             raise InputError("model.log needs values of 0 or more, and the data has others.")
         intermittent = (zero_share(train, closures.closed) > MOST_ZEROS) & (train.values >= 0).all(1)
@@ -98,19 +119,20 @@ class TargetTransform:
             log = non_negative and bool(varies.any()) and logarithms.suit(positive)
         in_logs = (varies | (train.values == 0).all(1)) & log
         transform = cls.unscaled(train, logarithms.floor(train).where(in_logs, 0.0))
-        transform = replace(transform, intermittent=intermittent, adjusts=True)
+        transform = replace(transform, intermittent=intermittent, adjusts=adjusts)
         irregularities = transform.irregularities(train)
         assert irregularities is not None
         transform.spiked[irregularities.outliers.spiked] = True
         levels = transform.apply(Query(train, 0), irregularities).query.history
-        centre, scale = masked.moments(levels.values, levels.observed)
+        loc, scale = masked.moments(levels.values, levels.observed)
         # In logarithms series are comparable, so a new one can have the others' scale.
         typical = scale.where(in_logs & (scale > 0), torch.nan).nanmedian().where(in_logs, torch.nan)
         transform = replace(
-            transform, centre=centre.where(scale > 0, torch.nan), scale=scale.where(scale > 0, typical)
+            transform, loc=loc.where(scale > 0, torch.nan), scale=scale.where(scale > 0, typical)
         )
         panel = transform.training(train, irregularities)
-        if seasonal != "never" and (profile := SeasonalProfile.fit(panel, only_if_short=seasonal == "short")):
+        wanted = seasonal != "never" and "season" in adjusts
+        if wanted and (profile := SeasonalProfile.fit(panel, only_if_short=seasonal == "short")):
             transform = replace(transform, profile=profile)
             panel = transform.training(train, irregularities)
         return transform, panel
@@ -127,18 +149,20 @@ class TargetTransform:
             zeros > 0,
             train.ends.clone(),
             train.never_negative(),
-            adjusts=False,
         )
 
     @property
     def log(self) -> Tensor:
         return self.floor > 0
 
+    def chosen(self) -> dict[str, Any]:
+        return {"log": bool(self.log.any()), "seasonal_profile": self.profile is not None}
+
     def irregularities(self, history: Panel, as_observed: bool = True) -> Irregularities | None:
         """In a history that may have been edited, only series that had a spike in training can have one."""
-        if not self.adjusts:
+        if self.adjusts is None:
             return None
-        closures = Closures.find(history)
+        closures = Closures.find(history, "closures" in self.adjusts)
         floor = logarithms.below_the_present_level(self.floor, history).nan_to_num(posinf=1e-300)
         stray = (history.values == 0) & history.observed & self.log[:, None] & ~closures.closed
         recent = slice(-RECENT_PERIODS * lasting_steps(history.clock), None)
@@ -149,7 +173,8 @@ class TargetTransform:
         levels = replace(
             history, values=_levels(history.values, floor).where(observed, 0.0), observed=observed
         )
-        outliers = Outliers.find(levels, ~self.intermittent if as_observed else self.spiked, self.log)
+        smooth = (~self.intermittent if as_observed else self.spiked) & ("spikes" in self.adjusts)
+        outliers = Outliers.find(levels, smooth, self.log, "shifts" in self.adjusts)
         base = torch.zeros_like(floor)
         if outliers.sizes.any():
             shifts = outliers.levels(torch.arange(-history.length, 0))
@@ -175,12 +200,12 @@ class TargetTransform:
                 shifts, factors = shifts - log_factors, log_factors.exp()
                 values, shift, factor = (values - shifts) / factors, shifts[:, -1], factors[:, -1]
             open_share = found.open_share[:, None] * ~found.closures.ahead(query)
-        centre, scale = self.centre, self.scale
-        if centre.isnan().any():
+        loc, scale = self.loc, self.scale
+        if loc.isnan().any():
             own_centre, own_scale = masked.moments(values.where(observed, 0.0), observed)
-            centre, scale = centre.where(~centre.isnan(), own_centre), scale.where(~scale.isnan(), own_scale)
+            loc, scale = loc.where(~loc.isnan(), own_centre), scale.where(~scale.isnan(), own_scale)
         unit = scale.where(scale > 0, 1.0)[:, None]
-        values, ahead = (values - centre[:, None]) / unit, (centre + shift)[:, None].expand(-1, query.horizon)
+        values, ahead = (values - loc[:, None]) / unit, (loc + shift)[:, None].expand(-1, query.horizon)
         clock = history.clock
         if self.profile is not None:
             profile = self.profile.at(history.ticks(query.horizon)) * (scale > 0)[:, None]
@@ -196,23 +221,21 @@ class TargetTransform:
     def training(self, train: Panel, found: Irregularities | None = None) -> Panel:
         """What a model is fitted to. A series that never varied has nothing to teach, and is left empty."""
         panel = self.apply(Query(train, 0), found or self.irregularities(train)).query.history
-        if self.centre.isnan().all():
+        if self.loc.isnan().all():
             return replace(panel, values=torch.zeros_like(panel.values), observed=train.observed)
-        learnt = ~self.centre.isnan()[:, None]
+        learnt = ~self.loc.isnan()[:, None]
         return replace(panel, values=panel.values * learnt, observed=panel.observed & learnt)
 
-    def rescaled(self, train: Panel, centre: Tensor, scale: Tensor) -> tuple[TargetTransform, Panel]:
+    def rescaled(self, train: Panel, loc: Tensor, scale: Tensor) -> tuple[TargetTransform, Panel]:
         """Itself and its training panel, with another centre and scale for the series that have them."""
-        centre, scale = (
-            new.where(~old.isnan(), old) for new, old in ((centre, self.centre), (scale, self.scale))
-        )
+        loc, scale = (new.where(~old.isnan(), old) for new, old in ((loc, self.loc), (scale, self.scale)))
         profile = self.profile and self.profile._replace(
             values=self.profile.values * (self.scale / scale).nan_to_num(1.0)[:, None]
         )
         values = (
-            (train.values * self.scale[:, None] + (self.centre - centre)[:, None]) / scale[:, None]
+            (train.values * self.scale[:, None] + (self.loc - loc)[:, None]) / scale[:, None]
         ).nan_to_num(0.0)
-        return replace(self, centre=centre, scale=scale, profile=profile), replace(
+        return replace(self, loc=loc, scale=scale, profile=profile), replace(
             train, values=values * train.observed
         )
 
@@ -223,7 +246,7 @@ class TargetTransform:
         """
         if not self.log.any():
             return torch.ones_like(self.scale)
-        return self.scale.where(self.log, self.scale / self.centre.abs()).nan_to_num(1.0, posinf=1.0)
+        return self.scale.where(self.log, self.scale / self.loc.abs()).nan_to_num(1.0, posinf=1.0)
 
     def levels(self, values: Tensor, rows: Tensor) -> Tensor:
         """Values [..., time] of the series `rows` [...], in logarithms where those are taken."""

@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from cfbench.auditing.evidence import OBSERVATIONAL
-from cfbench.auditing.findings import HEADLINE
+from cfbench.evaluation.evidence import OBSERVATIONAL
 from cfbench.report import style
 from cfbench.report.comparison import Comparison, select
 from cfbench.report.drawing import WIDTH, colours_of, short, ticks
+from cfbench.report.findings import HEADLINE
 from cfbench.report.summary import SHOWN, number
 
 ERROR_BAR, ERROR_COLOUR = "RMSE, observational", "#BBBBBB"
@@ -33,7 +33,7 @@ def _legend(figure: Figure, colours: dict[str, str]) -> None:
 
 @style.look()
 def disagreement(parts: Sequence[Comparison]) -> Figure:
-    """The paper's Figure 4, with a row for each part, which is one dataset's."""
+    """Figure 4 of Vankadara et al. (2022), with a row for each dataset."""
     conditions = list(dict.fromkeys(name for part in parts for name in part.conditions))
     colours = {ERROR_BAR: ERROR_COLOUR, **colours_of(conditions)}
     alone = len(parts) == 1 and len(parts[0].models) == 1
@@ -109,13 +109,13 @@ def by_step(comparison: Comparison) -> Figure:
     curves = steps[steps["metric"].isin(metrics)].groupby(["model", "metric", "condition"], sort=False)
     for (model, metric, condition), curve in curves:
         ax, colour = axes[models.index(model), metrics.index(metric)], colours[condition]
-        step, value, deviation = (curve[name].to_numpy() for name in ("step", "value", "deviation"))
+        step, value, std = (curve[name].to_numpy() for name in ("step", "value", "deviation"))
         plain = condition == OBSERVATIONAL
         ax.plot(
             step, value, color=colour, marker="." if len(step) < 10 else "", linewidth=1.3, zorder=2 + plain
         )
-        if not np.isnan(deviation).all():
-            ax.fill_between(step, value - deviation, value + deviation, color=colour, alpha=0.15, linewidth=0)
+        if not np.isnan(std).all():
+            ax.fill_between(step, value - std, value + std, color=colour, alpha=0.15, linewidth=0)
     for ax in axes.flat:
         ax.set_ylim(bottom=0)
         ax.yaxis.set_major_locator(ticks(4))

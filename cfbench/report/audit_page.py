@@ -10,20 +10,20 @@ import pandas as pd
 import yaml
 from matplotlib.figure import Figure
 
-from cfbench.auditing.findings import findings
-from cfbench.auditing.results import Results
-from cfbench.data.dataset import Dataset
+from cfbench.data.task import Dataset
+from cfbench.evaluation.results import Results
 from cfbench.models.interface import Forecaster
 from cfbench.report import audit_figures as figures
 from cfbench.report import audit_tables, sections
 from cfbench.report.comparison import Comparison, Scores
 from cfbench.report.effect_figures import effects_section
+from cfbench.report.findings import findings
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
 from cfbench.report.summary import counted
+from cfbench.runs.checkpoints import LOSSES
 from cfbench.runs.files import read_table
 from cfbench.runs.folder import Folder
-from cfbench.runs.job import LOSSES
 
 
 def audit_report(

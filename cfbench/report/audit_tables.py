@@ -1,4 +1,4 @@
-"""The report's tables: the paper's, the leaderboard and every metric."""
+"""The report's tables: those of Vankadara et al. (2022), the leaderboard and every metric."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cfbench.auditing.evidence import OBSERVATIONAL
-from cfbench.auditing.findings import HEADLINE
+from cfbench.evaluation.evidence import OBSERVATIONAL
 from cfbench.report.comparison import Comparison, select
 from cfbench.report.exports import ReportTable
+from cfbench.report.findings import HEADLINE
 from cfbench.report.summary import SHOWN, with_deviation, with_interval
 
 DISAGREEMENTS = {

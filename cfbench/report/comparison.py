@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfbench.auditing.evidence import OBSERVATIONAL
+from cfbench.evaluation.evidence import OBSERVATIONAL
 
 # Its values come from the series itself, so unlike across_ts it means the same on data of mixed scales.
 PREFERRED_INTERVENTION = "within_ts"

@@ -8,16 +8,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from cfbench.auditing.findings import HEADLINE
 from cfbench.report import audit_figures, audit_tables, sections
 from cfbench.report.comparison import Comparison, Scores, select
 from cfbench.report.effect_figures import effects_section
 from cfbench.report.exports import ReportTable
+from cfbench.report.findings import HEADLINE
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
 from cfbench.report.summary import counted
 from cfbench.report.verdicts import verdicts
-from cfbench.runs.collection import Found
+from cfbench.runs.collection import CollectedRun
 from cfbench.runs.folder import PAGE, slug
 from cfbench.runs.saved import SavedRun
 
@@ -26,7 +26,7 @@ DATASETS_DRAWN, MODELS_DRAWN = 6, 7
 LEADERBOARD = "leaderboard"
 
 
-def comparison_report(runs: Sequence[Found], left_out: Sequence[str], place: Path) -> Report:
+def comparison_report(runs: Sequence[CollectedRun], left_out: Sequence[str], place: Path) -> Report:
     """`place` is the folder that the page will be in, for the links to the runs' own pages."""
     comparison = Comparison.of(
         [
@@ -90,7 +90,7 @@ def _endings(datasets: Sequence[str]) -> dict[str, str]:
     return {f"-{name}" * (len(names) > 1): dataset for name, dataset in zip(names, datasets, strict=True)}
 
 
-def _ranking(part: Comparison, runs: Sequence[Found]) -> Ranking | None:
+def _ranking(part: Comparison, runs: Sequence[CollectedRun]) -> Ranking | None:
     """The series of one run: the first seed of the most accurate model that has replicas."""
     model = [*select(part.values, HEADLINE)["model"], *part.models][0]
     run = next(run for run in runs if (run.dataset, run.model) == (part.datasets[0], model))

@@ -81,8 +81,10 @@ def _layers(names: Sequence[str], edges: pd.DataFrame) -> list[list[str]]:
     layers: list[list[str]] = []
     height: dict[str, float] = {}
     for generation in nx.topological_generations(forward):
-        pull = {name: np.mean([height[cause] for cause in forward.pred[name]] or [0]) for name in generation}
-        layers.append(sorted(generation, key=lambda name: (pull[name], name)))
+        barycentre = {
+            name: np.mean([height[cause] for cause in forward.pred[name]] or [0]) for name in generation
+        }
+        layers.append(sorted(generation, key=lambda name: (barycentre[name], name)))
         height |= {name: (y + 0.5) / len(generation) for y, name in enumerate(layers[-1])}
     alone, tall = [name for name in names if name not in forward], max([4, *map(len, layers)])
     return layers + [alone[at : at + tall] for at in range(0, len(alone), tall)]

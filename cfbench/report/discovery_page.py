@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from cfbench.models.ssm.discovery import Findings
+from cfbench.discovery.findings import DiscoveryTables
 from cfbench.report import discovery_figures as draw
 from cfbench.report.discovery_summary import edge_cells, headline
 from cfbench.report.exports import ReportTable
@@ -12,7 +12,7 @@ from cfbench.report.page import Picture, Report, Section
 from cfbench.runs.folder import Folder
 
 
-def discovery_report(findings: Findings) -> Report:
+def discovery_report(findings: DiscoveryTables) -> Report:
     edges, names = findings.edges, findings.dataset.panel.ids
     table = ReportTable(
         "edges",
@@ -56,6 +56,6 @@ def discovery_report(findings: Findings) -> Report:
     )
 
 
-def write_report(folder: Folder, findings: Findings) -> None:
+def write_report(folder: Folder, findings: DiscoveryTables) -> None:
     for name, content in discovery_report(findings).files(["png"]):
         folder.write(name, content)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from cfbench.models.ssm.discovery import Findings
+from cfbench.discovery.findings import DiscoveryTables
 from cfbench.report.summary import counted, number
 
 
@@ -23,7 +23,7 @@ def edge_cells(edges: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["edge", "lag", "presence", "direction", "coefficient"])
 
 
-def headline(findings: Findings) -> str:
+def headline(findings: DiscoveryTables) -> str:
     panel, edges = findings.dataset.panel, findings.edges
     between = edges[edges["cause"] != edges["effect"]]
     size = f"{panel.series} variables over {counted(panel.length, 'step')}"

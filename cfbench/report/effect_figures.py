@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cfbench.auditing.doses import curves
-from cfbench.auditing.effect_findings import percent
+from cfbench.evaluation.doses import curves
 from cfbench.report import style
 from cfbench.report.comparison import Comparison, select
 from cfbench.report.drawing import WIDTH, colours_of, joint_legend, short, ticks
+from cfbench.report.effect_findings import percent
 from cfbench.report.exports import ReportTable
 from cfbench.report.page import Picture, Section
 from cfbench.report.summary import number

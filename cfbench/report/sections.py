@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from cfbench.auditing.doses import curves
-from cfbench.auditing.findings import HEADLINE
+from cfbench.evaluation.doses import curves
 from cfbench.report import audit_figures, audit_tables
 from cfbench.report.comparison import Comparison, select
 from cfbench.report.exports import ReportTable
+from cfbench.report.findings import HEADLINE
 from cfbench.report.page import Picture, Section
 from cfbench.report.series import Ranking
 

@@ -1,4 +1,4 @@
-"""Single series before and after an intervention: the paper's Figure 1, and the worst cases."""
+"""Single series before and after an intervention, as in Figure 1 of Vankadara et al. (2022)."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cfbench.auditing.evidence import OBSERVATIONAL
-from cfbench.auditing.findings import HEADLINE
-from cfbench.auditing.results import Results
-from cfbench.data.dataset import Dataset
+from cfbench.data.task import Dataset
+from cfbench.evaluation.evidence import OBSERVATIONAL
+from cfbench.evaluation.results import Results
 from cfbench.report import style
 from cfbench.report.comparison import select
 from cfbench.report.drawing import WIDTH, joint_legend, short, ticks
 from cfbench.report.exports import ReportTable
+from cfbench.report.findings import HEADLINE
 from cfbench.report.summary import SHOWN, number
 
 # The first of these that a run has decides which series are worst.

@@ -1,4 +1,4 @@
-"""Figures of the poster's two studies."""
+"""Figures of the two studies of Huang et al. (2019)."""
 
 from __future__ import annotations
 

@@ -33,10 +33,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def with_deviation(mean: float, deviation: float) -> str:
+def with_deviation(mean: float, std: float) -> str:
     """The deviation has as many decimals as the mean."""
     shown = number(mean)
-    spread = number(deviation) if "e" in shown else f"{deviation:,.{len(shown.partition('.')[2])}f}"
+    spread = number(std) if "e" in shown else f"{std:,.{len(shown.partition('.')[2])}f}"
     return f"{shown} ± {spread}"
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from cfbench.auditing.evidence import OBSERVATIONAL
-from cfbench.auditing.findings import HEADLINE
+from cfbench.evaluation.evidence import OBSERVATIONAL
 from cfbench.report.comparison import Comparison, select
+from cfbench.report.findings import HEADLINE
 from cfbench.report.summary import number
 
 MODELS_NAMED = 5

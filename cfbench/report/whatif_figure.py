@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from cfbench.auditing.answer import Answer
+from cfbench.evaluation.answer import Answer
 from cfbench.report import style
 from cfbench.report.drawing import WIDTH, date_axis, joint_legend, short, ticks
 from cfbench.report.whatif_text import all_series, featured, interval_name

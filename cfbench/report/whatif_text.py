@@ -7,8 +7,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from cfbench.auditing.answer import Answer
-from cfbench.auditing.effect_findings import describe_peak, describe_shares, percent
+from cfbench.evaluation.answer import Answer
+from cfbench.report.effect_findings import describe_peak, describe_shares, percent
 from cfbench.report.summary import counted, number, with_interval
 
 SERIES_LISTED, SERIES_BY_STEP, STEPS_LISTED = 8, 3, 14

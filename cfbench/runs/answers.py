@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from cfbench.auditing.answer import Answer
 from cfbench.data.readers import Layout
+from cfbench.evaluation.answer import Answer
 from cfbench.runs import migration
 from cfbench.runs.files import read_table, write_table
 from cfbench.runs.folder import Folder

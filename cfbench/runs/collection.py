@@ -17,7 +17,8 @@ from cfbench import progress
 from cfbench.errors import InputError, RunError
 from cfbench.runs import migration, saved
 from cfbench.runs.files import load_tensors, read_table
-from cfbench.runs.folder import MANIFEST, Folder, with_effect
+from cfbench.runs.folder import MANIFEST, Folder
+from cfbench.runs.settings import with_effect
 
 Traits = dict[str, str]
 SMALL_TABLES = ("table", "changes", "by_step")
@@ -26,7 +27,7 @@ INCIDENTAL = ("seed", "name", "run", "dataset.path", "dataset.name", "trainer.ac
 
 
 @dataclass(frozen=True)
-class Found:
+class CollectedRun:
     folder: Folder
     dataset: str
     model: str
@@ -37,7 +38,7 @@ class Found:
     model_traits: Traits
 
 
-def collect(root: Path) -> tuple[list[Found], list[str]]:
+def collect(root: Path) -> tuple[list[CollectedRun], list[str]]:
     """The finished and intact audits, and for each other one the reason why it is left out."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Set runs= to a folder that holds runs.")
@@ -51,7 +52,7 @@ def collect(root: Path) -> tuple[list[Found], list[str]]:
             except RunError as error:
                 left_out.append(str(error))
             advance(1)
-    first: dict[tuple[str, str, int], Found] = {}
+    first: dict[tuple[str, str, int], CollectedRun] = {}
     for run in _named_apart(runs):
         earlier = first.setdefault((run.dataset, run.model, run.seed), run)
         if earlier is not run:
@@ -71,7 +72,7 @@ def _run_folders(root: Path) -> Iterator[Path]:
             yield Path(place)
 
 
-def _read(folder: Folder) -> Found:
+def _read(folder: Folder) -> CollectedRun:
     if not folder.finished:
         raise RunError(f"{folder.path} is unfinished.")
     config = folder.config()
@@ -102,7 +103,7 @@ def _read(folder: Folder) -> Found:
         task = (*data_traits.values(), data["panel"]["clock"]["season"], values)
         source["data"], settings["data"] = values[:8], str(folder.manifest.get("data"))[:8]
     model = tables["table"]["model"].fillna("").iloc[0]
-    return Found(folder, data["name"], model, seed, tables, task, data_traits | source, settings)
+    return CollectedRun(folder, data["name"], model, seed, tables, task, data_traits | source, settings)
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -114,7 +115,7 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}".removesuffix("._target_"), text
 
 
-def _named_apart(runs: Sequence[Found]) -> list[Found]:
+def _named_apart(runs: Sequence[CollectedRun]) -> list[CollectedRun]:
     """Where one name stands for different data or settings, those that differ join the name."""
     tasks: dict[str, dict[Hashable, Traits]] = {}
     for run in runs:
@@ -122,7 +123,7 @@ def _named_apart(runs: Sequence[Found]) -> list[Found]:
     names = {
         name: dict(zip(some, _names(name, list(some.values())), strict=True)) for name, some in tasks.items()
     }
-    variants: dict[tuple[str, str], list[Found]] = {}
+    variants: dict[tuple[str, str], list[CollectedRun]] = {}
     for run in runs:
         variants.setdefault((names[run.dataset][run.task], run.model), []).append(run)
     return [

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cfbench import specs
-from cfbench.models.ssm.discovery import Findings
+from cfbench.discovery.findings import DiscoveryTables
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.runs.files import read_table, write_table
 from cfbench.runs.folder import Folder
@@ -28,7 +28,7 @@ def config_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {**settings, "name": "ssm", "model": specs.describe(SSM(graph=True, **shared))}
 
 
-def save_findings(folder: Folder, findings: Findings) -> None:
+def save_findings(folder: Folder, findings: DiscoveryTables) -> None:
     for field, name in TABLES.items():
         write_table(folder, name, getattr(findings, field))
     save_fit(folder, findings.dataset, findings.replicas)
@@ -36,6 +36,8 @@ def save_findings(folder: Folder, findings: Findings) -> None:
     folder.finish()
 
 
-def load_findings(folder: Folder) -> Findings:
+def load_findings(folder: Folder) -> DiscoveryTables:
     run, tables = SavedRun(folder), {field: read_table(folder, name) for field, name in TABLES.items()}
-    return Findings(**tables, notes=folder.manifest["notes"], dataset=run.dataset, replicas=run.replicas)
+    return DiscoveryTables(
+        **tables, notes=folder.manifest["notes"], dataset=run.dataset, replicas=run.replicas
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
@@ -20,18 +19,11 @@ import filelock
 import yaml
 
 from cfbench.errors import CfbenchError, RunError, some_of
+from cfbench.runs.settings import differences, settings_hash, with_effect
 
 FORMAT_VERSION = 3  # `migration` reads the earlier ones
 MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
 LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
-# They change where the output goes, who hears of it or how fast it comes, but no number.
-SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
-# Earlier formats lack these settings of the models. At these values their runs match, and can resume.
-ADDED_SETTINGS: dict[str, dict[str, object]] = {
-    **{network: {"slips": 0, "log": None} for network in ("DeepAR", "WaveNet", "Transformer")},
-    **{model: {"log": None} for model in ("Neural", "Anchored")},
-    "SSM": {"hedge": 0},
-}
 CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
 CHANGED = "it has changed since the run wrote it"
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
@@ -58,13 +50,38 @@ class Folder:
         return bool(self.manifest.get("finished"))
 
     def config(self) -> dict[str, Any]:
+        """As today's code would have written it."""
+
         def unchanged(path: Path) -> dict[str, Any]:
             config = yaml.safe_load(path.read_bytes())
-            if not isinstance(config, dict) or settings_hash(config) != self.manifest["settings"]:
+            if not isinstance(config, dict):
+                raise ValueError(CHANGED)
+            if self.is_current:
+                recorded = settings_hash(config)
+            else:
+                from cfbench.runs import migration  # it imports the models, which a sweep does not need
+
+                config, recorded = migration.config(config, self.manifest["format_version"])
+            if recorded != self.manifest["settings"]:
                 raise ValueError(CHANGED)
             return config
 
         return self.read(CONFIG, unchanged)
+
+    def write_config(self, config: Mapping[str, Any]) -> None:
+        self.write(CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+
+    def settings(self) -> str | None:
+        """The hash of `config`."""
+        return (
+            self.manifest.get("settings")
+            if self.is_current or not self.has(CONFIG)
+            else settings_hash(self.config())
+        )
+
+    @property
+    def is_current(self) -> bool:
+        return self.manifest["format_version"] == FORMAT_VERSION
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
@@ -147,18 +164,6 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     return manifest
 
 
-def with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in config.items() if key not in SETTINGS_WITHOUT_EFFECT}
-    if isinstance(model := kept.get("model"), dict):
-        added = ADDED_SETTINGS.get(str(model.get("_target_")).rpartition(".")[2], {})
-        kept["model"] = {key: value for key, value in model.items() if (key, value) not in added.items()}
-    return kept
-
-
-def settings_hash(config: Mapping[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(with_effect(config), sort_keys=True).encode()).hexdigest()[:12]
-
-
 def slug(*words: object) -> str:
     """A safe folder name, whatever the words hold."""
     safe = (re.sub(r"\W+", "_", str(word)).strip("_") or "_" for word in words)
@@ -219,10 +224,12 @@ def claim(
             if is_new:
                 folder.record(format_version=FORMAT_VERSION, finished=False, **identity, versions=_versions())
             _require_same_job(folder, identity, config)
-            if not folder.finished and folder.manifest["format_version"] < FORMAT_VERSION:
-                folder.record(format_version=FORMAT_VERSION)
+            if not folder.finished and not folder.is_current:
+                # In this order, a process killed in between leaves no config that fails its hash.
+                folder.remove(CONFIG)
+                folder.record(format_version=FORMAT_VERSION, **identity)
             if not folder.has(CONFIG):
-                folder.write(CONFIG, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+                folder.write_config(config)
             yield folder
         except Exception:
             if is_new and {p.name for p in path.iterdir()} <= {MANIFEST, CONFIG, LOCK}:
@@ -236,23 +243,11 @@ def _require_same_job(folder: Folder, identity: Mapping[str, Any], config: Mappi
     advice = "Nothing was overwritten; choose another out=."
     if folder.manifest.get("kind") != identity["kind"]:
         raise RunError(f"{folder.path} holds the output of another command. {advice}")
-    if folder.manifest.get("settings") != identity["settings"]:
-        changed = (
-            _differences(with_effect(folder.config()), with_effect(config)) if folder.has(CONFIG) else []
-        )
+    if folder.settings() != identity["settings"]:
+        changed = differences(with_effect(folder.config()), with_effect(config)) if folder.has(CONFIG) else []
         raise RunError(f"{folder.path} holds a run with other settings ({some_of(changed)}). {advice}")
     if folder.manifest.get("data") != identity["data"]:
         raise RunError(f"The data has changed since the run in {folder.path}. {advice}")
-
-
-def _differences(saved: Any, given: Any, key: str = "") -> list[str]:
-    if not (isinstance(saved, dict) and isinstance(given, dict)) or saved.get("_target_") != given.get(
-        "_target_"
-    ):
-        return [] if saved == given else [key.lstrip(".")]
-    return [
-        d for name in saved | given for d in _differences(saved.get(name), given.get(name), f"{key}.{name}")
-    ]
 
 
 def _versions() -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What earlier formats saved, as today's code needs it.
 
 Formats 1 and 2 have no target transform: each model kept its own logarithms and scale, or took them from each
-history. Tables are read back as they were written.
+history. Their configs name classes by module, and lack later settings. Tables are read back as written.
 """
 
 from __future__ import annotations
@@ -15,16 +15,68 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+import cfbench
+from cfbench import specs
 from cfbench.data.panel import Panel
-from cfbench.models.anchored.forecaster import Anchored
 from cfbench.models.interface import Forecaster, State
+from cfbench.models.linear.anchored.forecaster import Anchored
+from cfbench.models.linear.var import VAR
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.ssm.forecaster import SSM
-from cfbench.models.var import VAR
 from cfbench.preprocessing import logarithms
 from cfbench.preprocessing.covariates import Coding
-from cfbench.preprocessing.levers import WIDEST_LINGERING, Levers
-from cfbench.preprocessing.target import TargetTransform
+from cfbench.preprocessing.levers import WIDEST_LAGGED, Levers
+from cfbench.preprocessing.target import TargetTransform, TransformSettings
+from cfbench.runs.settings import digest, with_effect
+
+MOVED = {
+    "cfbench.auditing.": "cfbench.evaluation.",
+    "cfbench.models.adapters.given.Given": "cfbench.models.external.ensemble.ExternalEnsemble",
+}
+NETWORKS = ("DeepAR", "WaveNet", "Transformer")
+# A model's later settings take today's defaults, but for these, which say what the earlier models did.
+EARLIER_VALUES: dict[str, dict[str, Any]] = {
+    **{network: {} for network in NETWORKS},
+    "VAR": {},
+    "SSM": {"hedge": 0},
+    "Anchored": {"harmonics": True, "recent_noise": True},
+}
+RENAMED_KEYS = {
+    "centre": "loc",
+    "spread": "scale",
+    "design": "spec",
+    "form": "spec",
+    "law": "noise_parameters",
+    "linger": "covariate_lags",
+    "lighter": "unshrunk",
+}
+
+
+def config(saved: dict[str, Any], version: int) -> tuple[dict[str, Any], str]:
+    """Today's config, and the hash that the saved one had in its own format."""
+    hashed = with_effect(saved)
+    if version == 2 and isinstance(model := hashed.get("model"), dict):
+        name = str(model.get("_target_")).rpartition(".")[2]
+        left_out = ("slips" if name in NETWORKS else "hedge" if name == "SSM" else None, 0)
+        hashed["model"] = {key: value for key, value in model.items() if (key, value) != left_out}
+    return _settings(saved), digest(hashed)
+
+
+def _settings(node: Any) -> Any:
+    if isinstance(node, list):
+        return list(map(_settings, node))
+    if not isinstance(node, dict):
+        return node
+    node = {key: _settings(value) for key, value in node.items()}
+    target = node.get("_target_")
+    if not isinstance(target, str) or not target.startswith("cfbench.") or target.count(".") == 1:
+        return node
+    if (name := target.rpartition(".")[2]) not in cfbench.__all__:
+        for old, new in MOVED.items():
+            target = target.replace(old, new)
+        return node | {"_target_": target}
+    added = specs.describe(getattr(cfbench, name)()) | EARLIER_VALUES[name] if name in EARLIER_VALUES else {}
+    return added | node | {"_target_": f"cfbench.{name}"}
 
 
 def replica_states(
@@ -36,11 +88,16 @@ def replica_states(
     """
     first = states[0]
     if isinstance(model, Neural) and "transform" not in first:
-        return _networks(states, train())
-    if isinstance(model, VAR | Anchored) and "transform" not in first:
-        return _linear(states, train())
+        return _networks(_renamed(states), train())
+    if isinstance(model, VAR) and "transform" not in first:
+        return _linear(_renamed(states), train())
+    if isinstance(model, Anchored) and "transform" not in first:
+        return [
+            state | {"members": list(map(_member, state["members"]))}
+            for state in _linear(_renamed(states), train())
+        ]
     if isinstance(model, SSM) and "transform" not in first["system"]:
-        system = _state_space(first["system"], train(), adjusts=kind != "discover")
+        system = _state_space(_renamed(first["system"]), train(), adjusts=kind != "discover")
         return [state | {"system": system} for state in states]
     return states
 
@@ -61,42 +118,55 @@ def audit_table(table: pd.DataFrame, version: int, series: int) -> pd.DataFrame:
     return table.assign(**{column: table[column] * factor for column in ("value", "low", "high")})
 
 
-def _transform(
-    train: Panel, floor: Tensor, centre: Tensor | None = None, scale: Tensor | None = None
-) -> State:
+def _renamed(node: Any) -> Any:
+    if isinstance(node, list):
+        return list(map(_renamed, node))
+    if isinstance(node, dict):
+        return {RENAMED_KEYS.get(key, key): _renamed(value) for key, value in node.items()}
+    return node
+
+
+def _member(member: State) -> State:
+    """The anchored model's seasonal-naive weight is already in its coefficients."""
+    return member | {"spec": tuple(member["spec"][:2])}
+
+
+def _transform(train: Panel, floor: Tensor, loc: Tensor | None = None, scale: Tensor | None = None) -> State:
     """The earlier model's own logarithms and scale, but for series of which training showed neither."""
-    today, _ = TargetTransform.fit(train, bool(floor.any()) and train.never_negative(), "never")
-    unscaled, learnt = TargetTransform.unscaled(train, floor), ~today.centre.isnan()
+    today, _ = TargetTransform.fit(
+        train, TransformSettings(bool(floor.any()) and train.never_negative()), "never"
+    )
+    unscaled, learnt = TargetTransform.unscaled(train, floor), ~today.loc.isnan()
     return replace(
         today,
         floor=floor.where(learnt, today.floor),
-        centre=(unscaled.centre if centre is None else centre).where(learnt, today.centre),
+        loc=(unscaled.loc if loc is None else loc).where(learnt, today.loc),
         scale=(unscaled.scale if scale is None else scale).where(learnt, today.scale),
         intermittent=today.intermittent & (floor == 0),
     ).state()
 
 
 def _networks(states: list[State], train: Panel) -> list[State]:
-    design = dict(states[0]["design"])
+    design = dict(states[0]["spec"])
     del design["non_negative"]
     floor = logarithms.floor(train)
     transform = _transform(train, floor if design.pop("log") else torch.zeros_like(floor))
-    return [state | {"design": design, "transform": transform} for state in states]
+    return [state | {"spec": design, "transform": transform} for state in states]
 
 
 def _linear(states: list[State], train: Panel) -> list[State]:
-    """The VAR and the anchored model. Effects were kept by group, and all narrow covariates lingered."""
+    """The VAR and the anchored model. Effects were kept by group, and all narrow covariates had lags."""
     first = states[0]
-    (centre, scale, floor), members = first["scaling"], first["members"]
+    (loc, scale, floor), members = first["scaling"], first["members"]
     widths = [
         column.width for column in Coding.restore(first["levers"]["coding"]).columns if column.role == "known"
     ]
-    lingers = torch.tensor(
-        [width <= WIDEST_LINGERING for width in widths for _ in range(width)], dtype=torch.bool
+    has_lags = torch.tensor(
+        [width <= WIDEST_LAGGED for width in widths for _ in range(width)], dtype=torch.bool
     )
     shared = {
-        "transform": _transform(train, torch.zeros_like(centre) if floor is None else floor, centre, scale),
-        "levers": first["levers"] | {"lingers": lingers},
+        "transform": _transform(train, torch.zeros_like(loc) if floor is None else floor, loc, scale),
+        "levers": first["levers"] | {"has_lags": has_lags},
     }
     places = members.flatten().argsort()[-train.series :] if isinstance(members, Tensor) else slice(None)
     return [

@@ -5,17 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from cfbench import specs
-from cfbench.auditing.results import Results
-from cfbench.data.dataset import Dataset
 from cfbench.data.panel import Panel
+from cfbench.data.task import Dataset
 from cfbench.errors import RunError
+from cfbench.evaluation.results import Results
 from cfbench.models.interface import Forecaster, Replica, Training
 from cfbench.runs import migration
 from cfbench.runs.files import load_tensors, read_table, read_tensors, write_table, write_tensors
@@ -42,6 +42,11 @@ def fingerprint(panel: Panel) -> str:
     return digest.hexdigest()
 
 
+def as_described(dataset: Dataset, config: Mapping[str, Any]) -> Dataset:
+    """A truth can be had again only from a simulator that the config describes."""
+    return dataset if "_target_" in config["dataset"] else replace(dataset, oracle=None)
+
+
 def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> None:
     """The data and the replicas: all that a later audit or what-if needs beside the config."""
     fields = {name: getattr(dataset, name) for name in ("name", "horizon", "windows", "notes")}
@@ -53,7 +58,14 @@ def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> N
         write_tensors(folder, REPLICAS, states)
 
 
+def require_weights(folder: Folder) -> None:
+    if not folder.has(REPLICAS):
+        raise RunError(f"{folder.path} holds no weights: external models are not saved with a run.")
+
+
 def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list[Replica]:
+    require_weights(folder)
+
     def restored(path: Path) -> list[Replica]:
         kind = folder.manifest["kind"]
         states = migration.replica_states(
@@ -104,8 +116,7 @@ class SavedRun:
 
     @cached_property
     def replicas(self) -> list[Replica]:
-        if not self.folder.has(REPLICAS):
-            raise RunError(f"{self.folder.path} holds no weights: outside models are not saved with a run.")
+        require_weights(self.folder)
         return load_replicas(self.folder, specs.build(self.config["model"], self.trust), self.training)
 
     @cached_property

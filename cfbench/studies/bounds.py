@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from cfbench import pool, progress, theory
+from cfbench.inference.regression import CHUNK_NUMBERS, lagged_rows
 from cfbench.randomness import numpy_stream
 from cfbench.studies.bounds_design import Design
 from cfbench.theory import algebra, exact
 from cfbench.theory.processes import COEFFICIENT_LIMIT
-from cfbench.theory.regression import CHUNK_NUMBERS, lagged_rows
 
 SETTING = ["order", "fitted_order", "dimension", "hidden", "n", "omega", "intervene"]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from cfbench.errors import InputError, require_choice, require_count
+from cfbench.inference.regression import ESTIMATORS, Search, require_rows
 from cfbench.theory import bounds
 from cfbench.theory.processes import MOST_ORDER
-from cfbench.theory.regression import ESTIMATORS, Search, require_rows
-from cfbench.theory.window_law import as_indices
+from cfbench.theory.window_moments import as_indices
 
 MOST_SAMPLES = 100_000
 MOST_OMEGA = 1_000
@@ -24,7 +24,7 @@ MOST_RESULTS = 5_000_000
 
 @dataclass(frozen=True)
 class Theorem:
-    """The constants of Theorem 1. "authors" replaces them all by those of the paper's plotting code."""
+    """The constants of Theorem 1. "authors" takes those that Vankadara et al. (2022) plot with."""
 
     constants: str = "stated"
     delta: float = 0.05

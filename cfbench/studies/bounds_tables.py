@@ -70,7 +70,7 @@ def _summarise(group: dict[str, np.ndarray]) -> Figures:
 
 
 def _bucket(group: dict[str, np.ndarray]) -> Figures:
-    theorem = group["theorem_bound"] - group["statistical"]  # as the paper draws it: a bound on G − S
+    theorem = group["theorem_bound"] - group["statistical"]  # as Vankadara et al. draw it: a bound on G − S
     finite = theorem[np.isfinite(theorem)]
     return _gaps(group) | {
         "paper_bound_max": group["paper_bound"].max(),

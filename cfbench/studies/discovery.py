@@ -1,4 +1,4 @@
-"""The poster's simulation study: edges found and nowcast error, against the number of rows."""
+"""The simulation study of Huang et al. (2019): edges found and nowcast error, by the number of rows."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ import pandas as pd
 
 from cfbench import pool, progress
 from cfbench.data.simulators.drifting_graph import DriftingSystem, RandomSystems
+from cfbench.discovery.saem import saem
 from cfbench.errors import InputError, require_count
-from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import Graph
-from cfbench.models.ssm.settings import LEAST_ROWS, MAX_ROWS, MAX_SAEM_TERMS, Dynamics, Edge, Space
+from cfbench.models.ssm.settings import LEAST_ROWS, MAX_ROWS, MAX_SAEM_TERMS, Dynamics, Edge, GraphSpace
 from cfbench.randomness import numpy_stream
-from cfbench.studies.nowcasters import OURS, Task, nowcasts
+from cfbench.studies.nowcasters import OURS, NowcastTask, nowcasts
 
 SETTINGS = {"only coefficients change": False, "variances change too": True}
 RESAMPLES = 2000
@@ -87,12 +87,12 @@ class DiscoveryStudy:
 
     def _scores(self, system: DriftingSystem, size: int, seed: int) -> list[tuple[str, str, float, float]]:
         """Nowcast errors are in each variable's standard deviations."""
-        task = Task(
+        task = NowcastTask(
             system.values[-size - self.nowcast_rows :], size, range(self.variables), 0, self.window, seed
         )
         graphs = {OURS: task.graph}
         if self.saem_iterations:
-            space, gaussian = Space(self.variables, 0), Dynamics(noise="gaussian")
+            space, gaussian = GraphSpace(self.variables, 0), Dynamics(noise="gaussian")
             (graphs["poster's estimator"],) = saem(
                 [task.training], space, gaussian, self.saem_iterations, seed
             )

@@ -1,4 +1,4 @@
-"""The poster's study of US inflation: nowcasts of each quarter of 2007 to 2017, refitted every quarter."""
+"""US inflation as in Huang et al. (2019): nowcasts of 2007 to 2017, refitted every quarter."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from cfbench.data import catalog
 from cfbench.errors import require_count
 from cfbench.models.ssm.settings import MAX_LAG
 from cfbench.randomness import numpy_stream
-from cfbench.studies.nowcasters import METHODS, OURS, Task, nowcasts
+from cfbench.studies.nowcasters import METHODS, OURS, NowcastTask, nowcasts
 
 FIRST, FIRST_TESTED, LAST = "1965Q1", "2007Q1", "2017Q4"
 BLOCK, RESAMPLES = 4, 10_000  # quarters in a block of the bootstrap
@@ -50,11 +50,11 @@ class InflationStudy:
 
     def on(self, series: pd.DataFrame, seed: int) -> dict[str, pd.DataFrame]:
         first = int((series.index < FIRST_TESTED).sum())
-        centre, spread = series.iloc[:first].mean(), series.iloc[:first].std()
-        values, rows = torch.tensor(((series - centre) / spread).to_numpy()), []
+        loc, spread = series.iloc[:first].mean(), series.iloc[:first].std()
+        values, rows = torch.tensor(((series - loc) / spread).to_numpy()), []
         with pool.workers(), progress.task("Quarters", self.quarters) as advance:
             for row in range(first, first + self.quarters):
-                found = nowcasts(Task(values[: row + 1], row, [0], self.lags, self.window, seed))
+                found = nowcasts(NowcastTask(values[: row + 1], row, [0], self.lags, self.window, seed))
                 found |= {
                     "last value": values[row - 1, 0],
                     "four-quarter mean": values[row - 4 : row, 0].mean(),
@@ -70,7 +70,7 @@ class InflationStudy:
         summary.insert(3, "rmse_points", summary["rmse"] * spread.iloc[0])
         return {
             "summary.csv": summary,
-            "nowcasts.csv": (centre.iloc[0] + spread.iloc[0] * scaled).reset_index(),
+            "nowcasts.csv": (loc.iloc[0] + spread.iloc[0] * scaled).reset_index(),
         }
 
 

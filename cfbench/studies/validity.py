@@ -8,13 +8,13 @@ from functools import partial
 import pandas as pd
 
 from cfbench import pool, progress
-from cfbench.auditing.engine import Protocol, audit
-from cfbench.auditing.interventions import Intervention
-from cfbench.auditing.metrics import Accuracy, CausalError, Disagreement, Width
 from cfbench.data import masked
-from cfbench.data.dataset import Dataset, Source
+from cfbench.data.task import Dataset, Source
 from cfbench.errors import InputError, require_count
-from cfbench.models.interface import Forecaster, Plan, Training
+from cfbench.evaluation.audit import AuditSettings, audit
+from cfbench.evaluation.interventions import Intervention
+from cfbench.evaluation.metrics import Accuracy, CausalError, Disagreement, Width
+from cfbench.models.interface import FitSettings, Forecaster, Training
 from cfbench.studies import validity_tables
 
 KEPT = [
@@ -50,7 +50,7 @@ class Validity:
 
     def run(self, seed: int) -> dict[str, pd.DataFrame]:
         metrics = {type(m).__name__: m for m in (Accuracy(), Width(), Disagreement(), CausalError())}
-        protocol = Protocol(self.interventions, metrics, self.samples, seed)
+        protocol = AuditSettings(self.interventions, metrics, self.samples, seed)
         datasets = {name: source.load(seed) for name, source in self.sources.items()}
         for name, dataset in datasets.items():
             if dataset.oracle is None:
@@ -64,15 +64,15 @@ class Validity:
                     advance(1)
         return validity_tables.tables(pd.concat(cases, ignore_index=True))
 
-    def _cases(self, simulator: str, dataset: Dataset, name: str, protocol: Protocol) -> pd.DataFrame:
+    def _cases(self, simulator: str, dataset: Dataset, name: str, protocol: AuditSettings) -> pd.DataFrame:
         """One row for each condition."""
         model, train = self.models[name], dataset.train
-        replicas = model.fit(train, Plan(dataset.horizon, self.replicas, protocol.seed, self.training))
+        replicas = model.fit(train, FitSettings(dataset.horizon, self.replicas, protocol.seed, self.training))
         table = audit(name, replicas, dataset, protocol).table
         wide = table.pivot(index="condition", columns="metric", values="value")
         wide = wide.reindex(table["condition"].unique(), columns=KEPT).rename_axis(
             index="condition", columns=None
         )
-        deviation = float(masked.moments(train.values, train.observed)[1].square().mean().sqrt())
+        std = float(masked.moments(train.values, train.observed)[1].square().mean().sqrt())
         facts = {"simulator": simulator, "model": name, "replicas_differ_by": model.replicas_differ_by}
-        return pd.DataFrame({**facts, "deviation": deviation, **wide.reset_index()})
+        return pd.DataFrame({**facts, "deviation": std, **wide.reset_index()})

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cfbench.auditing.evidence import OBSERVATIONAL
+from cfbench.evaluation.evidence import OBSERVATIONAL
 
 AVOIDABLE = "causal_rmse_excess"
 # Each signal, with the true error that it speaks of: only plain error and width include the future's noise.

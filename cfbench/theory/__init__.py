@@ -1,5 +1,6 @@
 """Tensors in, tensors out: the mathematics, with no data formats or models."""
 
+from cfbench.inference.regression import Fit, Search, fit_var
 from cfbench.theory.algebra import Process, companion, sample_covariance, spectral_radius, stationary
 from cfbench.theory.bounds import (
     FiniteSampleBound,
@@ -13,9 +14,8 @@ from cfbench.theory.bounds import (
 )
 from cfbench.theory.exact import Risks, risks, worst_fit
 from cfbench.theory.processes import simulate, stable_processes
-from cfbench.theory.regression import Fit, Search, fit_var
 from cfbench.theory.schur import companion_power_row, schur_polynomial
-from cfbench.theory.window_law import intervened_covariance
+from cfbench.theory.window_moments import intervened_covariance
 
 __all__ = [
     "FiniteSampleBound",

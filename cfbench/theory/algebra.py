@@ -10,36 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import pad
 
 from cfbench.errors import InputError
-
-Numbers = Tensor | ArrayLike
+from cfbench.inference.arrays import Numbers, as_float64
 
 # Rounding puts an exact unit root, such as that of [0.3, 0.7], a hair inside the circle.
 STABLE_BELOW = 1 - 1e-12
 
 
 class Process(NamedTuple):
-    """A stable process and its stationary law, over a window of ν ≥ q lags."""
+    """A stable process and its stationary distribution, over a window of ν ≥ q lags."""
 
     companion: Tensor  # [..., νd, νd]
     noise: Tensor  # [..., d, d]
     covariance: Tensor  # [..., νd, νd], Σ
     radius: Tensor  # [...]
-
-
-def as_float64(name: str, values: Numbers) -> Tensor:
-    try:
-        # Copied, because torch takes neither reversed nor read-only arrays.
-        tensor = values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be a rectangular array of numbers.") from None
-    if tensor.is_complex() or not tensor.isfinite().all():
-        raise InputError(f"{name} must hold finite real numbers only.")
-    return tensor.double()
 
 
 def as_coefficients(name: str, values: Numbers) -> Tensor:
@@ -98,7 +85,10 @@ def unavoidable_error(process: Process, omega: int) -> Tensor:
 
 
 def stationary(true: Numbers, noise: Numbers = 1.0, lags: int = 1) -> Process:
-    """The law of a window of at least `lags` values. `noise` is a variance or a covariance [..., d, d]."""
+    """The stationary moments of a window of at least `lags` values: Σ = A Σ Aᵀ + Q.
+
+    `noise` is a variance or a covariance [..., d, d].
+    """
     true = as_coefficients("true", true)
     noise = _noise_covariance(noise, true)
     radius = spectral_radius(true)

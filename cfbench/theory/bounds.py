@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from cfbench.errors import InputError, require_count, require_number
-from cfbench.theory.algebra import Numbers, as_float64
+from cfbench.inference.arrays import Numbers, as_float64
 
 
 def condition_number(covariance: Tensor) -> Tensor:
@@ -24,7 +24,7 @@ def condition_number(covariance: Tensor) -> Tensor:
 
 
 def paper_factor(kappa: Tensor) -> Tensor:
-    """Proposition 1."""
+    """2κ − 1: Proposition 1 of Vankadara et al. (2022)."""
     return 2 * kappa - 1
 
 
@@ -99,7 +99,7 @@ def finite_sample_bound(
 def authors_plotted_bound(
     statistical: Tensor, kappa: Tensor, rademacher: Tensor, n: int, loss_cap: Tensor | float
 ) -> Tensor:
-    """The curve in the paper's figures: ζ = 1 + κ, δ = 0.5, μ = m = √n, ρ = 0.1. It guarantees nothing."""
+    """Vankadara et al.'s plotted curve: ζ = 1 + κ, δ = 0.5, μ = m = √n, ρ = 0.1. It guarantees nothing."""
     term = _confidence_term(math.sqrt(n), math.sqrt(n), statistical.new_tensor(0.1), 0.5)
     return (1 + kappa) * (statistical + rademacher + loss_cap * term)
 

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from cfbench.errors import InputError, require_count
+from cfbench.inference.arrays import Numbers
 from cfbench.theory import algebra, bounds
-from cfbench.theory.algebra import Numbers, Process
-from cfbench.theory.window_law import Indices, as_indices, intervened_covariance, intervened_moments
+from cfbench.theory.algebra import Process
+from cfbench.theory.window_moments import Indices, as_indices, intervened_covariance, intervened_moments
 
 MOST_STEPS = 100_000
 

@@ -16,9 +16,9 @@ MOST_ORDER = 30
 def stable_processes(count: int, order: int, random: np.random.Generator, dimension: int = 1) -> Tensor:
     """Coefficients [count, order, d, d] of stable processes.
 
-    Scalar processes and the two-variable VAR(1) are uniform over the stable part of [−2, 2]^k, as in the
-    paper. Larger VARs have too small a stable part to hit: their entries are drawn from the same box, then
-    scaled to a spectral radius that is uniform on (0, 1).
+    Scalar processes and the two-variable VAR(1) are uniform over the stable part of [−2, 2]^k, as in
+    Vankadara et al. Larger VARs have too small a stable part to hit: their entries are drawn from the
+    same box, then scaled to a spectral radius that is uniform on (0, 1).
     """
     require_count("count", count)
     require_count("order", order, most=MOST_ORDER)
@@ -54,7 +54,7 @@ def _uniform_over_stable(count: int, order: int, random: np.random.Generator) ->
 
 
 def simulate(process: Process, steps: int, random: np.random.Generator) -> Tensor:
-    """[..., ν + steps, d], oldest first: a window drawn from the stationary law, then `steps` more values.
+    """[..., ν + steps, d], oldest first: a stationary window, then `steps` more values.
 
     A burn-in would not do: some random processes take a million steps to forget their start.
     """

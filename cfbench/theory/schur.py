@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cfbench.errors import InputError, require_count
-from cfbench.theory.algebra import Numbers
+from cfbench.inference.arrays import Numbers
 
 
 def schur_polynomial(partition: Sequence[int], roots: Numbers) -> Tensor:

@@ -1,5 +1,5 @@
 # A linear autoregression that knows its truth, with a dial for how collinear its lags are.
-_target_: cfbench.data.simulators.ar.LinearAR
+_target_: cfbench.LinearAR
 name: ar
 series: 100
 length: 500

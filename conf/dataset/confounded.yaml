@@ -1,5 +1,5 @@
 # Series with a hidden cause z, which know their truth: y[t] = effect * y[t-1] + z[t] + noise.
-_target_: cfbench.data.simulators.confounded.Confounded
+_target_: cfbench.Confounded
 name: confounded
 series: 100
 length: 500

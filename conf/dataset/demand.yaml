@@ -1,5 +1,5 @@
 # Daily demand with a known price elasticity, and promotions that come with price cuts.
-_target_: cfbench.data.simulators.demand.Demand
+_target_: cfbench.Demand
 name: demand
 series: 100
 length: 400

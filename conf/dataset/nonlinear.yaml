@@ -1,5 +1,5 @@
 # A nonlinear autoregression that knows its truth.
-_target_: cfbench.data.simulators.nonlinear.NonlinearAR
+_target_: cfbench.NonlinearAR
 # Saturating: tanh, clipped, momentum, rational, sluggish.
 # Others: threshold, transition, exponential, pendulum, amplifying, interaction, mackey_glass.
 law: tanh

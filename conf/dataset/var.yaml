@@ -1,5 +1,5 @@
 # A vector autoregression that knows its truth: rings of series, each driven by the one before.
-_target_: cfbench.data.simulators.var.LinearVAR
+_target_: cfbench.LinearVAR
 name: var
 series: 96
 length: 500

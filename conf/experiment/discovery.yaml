@@ -1,5 +1,5 @@
 # @package _global_
-# The poster's simulation study: edges found and nowcast error, against the number of rows.
+# The simulation study of Huang et al. (2019): edges found and nowcast error, against the number of rows.
 name: discovery
 study:
   _target_: cfbench.studies.discovery.DiscoveryStudy
@@ -8,7 +8,7 @@ study:
   variables: 5
   nowcast_rows: 10
   window: 40 # of the windowed Lasso
-  saem_iterations: null # a number adds the poster's own estimator, which is slow
+  saem_iterations: null # a number adds their own estimator, which is slow
 figures:
   _target_: cfbench.report.ssm_study_figures.simulation
   _partial_: true

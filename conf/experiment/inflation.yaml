@@ -1,5 +1,5 @@
 # @package _global_
-# The poster's study of US inflation: a nowcast of each quarter of 2007 to 2017, beside seven baselines.
+# US inflation as in Huang et al. (2019): a nowcast of each quarter of 2007 to 2017, beside seven baselines.
 name: inflation
 study:
   _target_: cfbench.studies.macro.InflationStudy

@@ -16,14 +16,14 @@ study:
   samples: 100
   max_steps: 500
   simulators:
-    ar_kappa10: &ar {_target_: cfbench.data.simulators.ar.LinearAR, _partial_: true, kappa: 10}
+    ar_kappa10: &ar {_target_: cfbench.LinearAR, _partial_: true, kappa: 10}
     ar_kappa1000: {<<: *ar, kappa: 1000}
     seasonal_ar: {_target_: cfbench.data.simulators.seasonal_ar.SeasonalAR, _partial_: true}
-    var: {_target_: cfbench.data.simulators.var.LinearVAR, _partial_: true}
-    confounded: {_target_: cfbench.data.simulators.confounded.Confounded, _partial_: true}
+    var: {_target_: cfbench.LinearVAR, _partial_: true}
+    confounded: {_target_: cfbench.Confounded, _partial_: true}
     time_varying:
       {_target_: cfbench.data.simulators.time_varying.TimeVarying, _partial_: true, series: 8, length: 1000, windows: 48}
-    tanh: &law {_target_: cfbench.data.simulators.nonlinear.NonlinearAR, _partial_: true, law: tanh}
+    tanh: &law {_target_: cfbench.NonlinearAR, _partial_: true, law: tanh}
     clipped: {<<: *law, law: clipped}
     momentum: {<<: *law, law: momentum}
     sluggish: {<<: *law, law: sluggish}
@@ -33,9 +33,9 @@ study:
     interaction: {<<: *law, law: interaction}
     mackey_glass: {<<: *law, law: mackey_glass}
   interventions:
-    within_ts: {_target_: cfbench.auditing.interventions.WithinSeries}
-    across_ts: {_target_: cfbench.auditing.interventions.AcrossSeries}
-    shift_small: &shift {_target_: cfbench.auditing.interventions.Change, op: shift, size: 0.5, deviations: true}
+    within_ts: {_target_: cfbench.evaluation.interventions.WithinSeries}
+    across_ts: {_target_: cfbench.evaluation.interventions.AcrossSeries}
+    shift_small: &shift {_target_: cfbench.Change, op: shift, size: 0.5, deviations: true}
     shift_large: {<<: *shift, size: 3}
     shift_span: {<<: *shift, size: 1, lags: [1, 8]}
     set_lag2: {<<: *shift, op: set, size: 0, lags: 2}

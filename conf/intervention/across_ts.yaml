@@ -1,3 +1,3 @@
 # The last value before the forecast comes from another series.
 across_ts:
-  _target_: cfbench.auditing.interventions.AcrossSeries
+  _target_: cfbench.evaluation.interventions.AcrossSeries

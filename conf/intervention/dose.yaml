@@ -1,6 +1,6 @@
 # A dose-response curve: one condition for each size of shift.
 dose:
-  _target_: cfbench.auditing.interventions.Change
+  _target_: cfbench.Change
   op: shift
   size: [-4, -2, -1, -0.5, 0.5, 1, 2, 4]
   deviations: true # in each series' standard deviations; false: in the data's units

@@ -1,6 +1,6 @@
 # Some steps are multiplied.
 scale:
-  _target_: cfbench.auditing.interventions.Change
+  _target_: cfbench.Change
   op: scale
   size: 1.1 # a list gives a dose-response curve
   column: null # a covariate; by default the target

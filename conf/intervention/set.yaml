@@ -1,6 +1,6 @@
 # Some steps are set to one value.
 set:
-  _target_: cfbench.auditing.interventions.Change
+  _target_: cfbench.Change
   op: set
   size: 0 # a list gives a dose-response curve
   deviations: true # from each series' mean, in its standard deviations; false: in the data's units

@@ -1,6 +1,6 @@
 # Some steps are moved up or down.
 shift:
-  _target_: cfbench.auditing.interventions.Change
+  _target_: cfbench.Change
   op: shift
   size: 1 # a list gives a dose-response curve
   deviations: true # in each series' standard deviations; false: in the data's units

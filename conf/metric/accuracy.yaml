@@ -1,3 +1,3 @@
 # rmse, mase, wql and coverage80.
 accuracy:
-  _target_: cfbench.auditing.metrics.Accuracy
+  _target_: cfbench.evaluation.metrics.Accuracy

@@ -1,3 +1,3 @@
 # kappa for every model; for var, the bounds on its causal risk.
 bounds:
-  _target_: cfbench.auditing.metrics.Bounds
+  _target_: cfbench.evaluation.metrics.Bounds

@@ -1,3 +1,3 @@
 # causal_rmse and causal_rmse_excess, from simulators.
 causal:
-  _target_: cfbench.auditing.metrics.CausalError
+  _target_: cfbench.evaluation.metrics.CausalError

@@ -1,3 +1,3 @@
 # disagreement_scaled, disagreement_mean, disagreement and causal_rmse_floor.
 disagreement:
-  _target_: cfbench.auditing.metrics.Disagreement
+  _target_: cfbench.evaluation.metrics.Disagreement

@@ -1,3 +1,3 @@
 # response and dose.
 response:
-  _target_: cfbench.auditing.metrics.Response
+  _target_: cfbench.evaluation.metrics.Response

@@ -1,3 +1,3 @@
 # width80.
 width:
-  _target_: cfbench.auditing.metrics.Width
+  _target_: cfbench.evaluation.metrics.Width

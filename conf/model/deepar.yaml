@@ -1,9 +1,12 @@
 # An LSTM over lagged values, with a Student-t output.
-_target_: cfbench.models.neural.deepar.DeepAR
+_target_: cfbench.DeepAR
 width: 40
 layers: 2
 dropout: null # by default 0.15 in a training of over 3,000 steps, and otherwise 0
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season
-slips: 0.25 # the share of training windows that imitate a holiday, in long hourly or finer data
+slips: 0.0 # the share of training windows with time-shift or amplitude augmentation, in hourly or finer data
+early_stopping: true # where training could overfit, keep the weights that were best on validation windows
+scale_floor: true # beside known covariates, scale no window by less than is typical of the panel
 log: null # whether to model logarithms; by default the data decides
+adjust: [closures, spikes, shifts, season] # what is taken out of the target before the model sees it

@@ -1,2 +1,2 @@
 # Repeats the last season, with Gaussian intervals.
-_target_: cfbench.models.naive.SeasonalNaive
+_target_: cfbench.SeasonalNaive

@@ -1,2 +1,2 @@
-# The constants behind the curve in the paper's figures. With them the curve is no guarantee.
+# The constants behind the curve that Vankadara et al. (2022) plot. With them it is no guarantee.
 constants: authors

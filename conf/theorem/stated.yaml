@@ -1,4 +1,4 @@
-# Theorem 1 as the paper states it.
+# Theorem 1 as Vankadara et al. (2022) state it.
 constants: stated
 delta: 0.05 # it holds with probability 1 - delta
 loss_cap: 100.0 # M, where the square loss is truncated

@@ -35,7 +35,7 @@ def test_the_table_is_worked_out_by_hand(data):
     audit = cfbench.audit([last, average], data, horizon=4, trained_until="cutoff")
     values = data["y"].to_numpy().reshape(3, 40)
     first, second = values[:, 35], values[:, 31:36].mean(1)
-    errors = [np.sqrt(np.mean((values[:, 36:] - centre[:, None]) ** 2)) for centre in (first, second)]
+    errors = [np.sqrt(np.mean((values[:, 36:] - loc[:, None]) ** 2)) for loc in (first, second)]
     assert list(audit.table) == ["dataset", "model", "condition", "metric", "value", "low", "high"]
     assert audit.value("rmse") == pytest.approx(np.mean(errors))
     assert audit.value("disagreement") == pytest.approx(np.sqrt(np.mean((first - second) ** 2)))

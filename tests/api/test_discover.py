@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import cfbench
+from cfbench.discovery import findings
 from cfbench.errors import InputError
-from cfbench.models.ssm import discovery
 
 STEPS = 240
 GAIN = 2 * np.cos(np.linspace(-3, 0, STEPS) * np.pi)  # of rate on jobs
@@ -160,7 +160,7 @@ def wide(rows, columns):
     ],
 )
 def test_bad_input_is_refused_before_any_fitting(data, options, message, monkeypatch):
-    monkeypatch.delattr(discovery, "find_graph")
+    monkeypatch.delattr(findings, "find_graph")
     with pytest.raises(InputError, match=message):
         cfbench.discover(data, **options)
 

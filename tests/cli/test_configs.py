@@ -21,8 +21,8 @@ GROUPS = sorted(path.name for path in CONF.iterdir() if options(path.name))
 
 
 def composed(command, *arguments, sweeping=False):
-    with hydra_for(command) as hydra:
-        jobs = compose_jobs(hydra, command, [quoted(a, sweeping) for a in arguments], sweeping)
+    with hydra_for(command):
+        jobs = compose_jobs(command, [quoted(a, sweeping) for a in arguments], sweeping)
         return [settings_of(job) for job in jobs]
 
 
@@ -38,8 +38,8 @@ def command_with(group):
 )
 def test_every_config_composes_and_names_code_that_exists(command, overrides):
     command = command or command_with(overrides[0].partition("=")[0])
-    with hydra_for(command) as hydra:
-        config = compose_jobs(hydra, command, overrides, sweeping=False)[-1]
+    with hydra_for(command):
+        config = compose_jobs(command, overrides, sweeping=False)[-1]
         for key in OmegaConf.missing_keys(
             OmegaConf.masked_copy(config, list(config.keys() - {"hydra", "name"}))
         ):

@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from cfbench.cli.main import main
-from cfbench.runs.folder import settings_hash
+from cfbench.runs.settings import settings_hash
 from tests.cli.commands import CFBENCH, contents, in_subprocess, numbers, own_project, train
 
 

@@ -118,7 +118,7 @@ def test_checkpoints_are_at_most_15_seconds_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(training.Schedule, "rate_at", slow)
     monkeypatch.setattr(training, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     monkeypatch.setattr(
-        "cfbench.runs.job.FolderCheckpointStore.save_checkpoint", lambda *_: saved_at.append(now[0])
+        "cfbench.runs.checkpoints.FolderCheckpointStore.save_checkpoint", lambda *_: saved_at.append(now[0])
     )
     assert train(*JOB, f"out={tmp_path}") == 0
     assert pd.Series([*saved_at, *now]).diff().max() <= 15

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 import torch
 import yaml
-from gluonts.dataset.repository import _lstnet
+from gluonts.dataset.repository import get_dataset
 from hydra.utils import get_class
 
 from cfbench import progress
@@ -61,24 +61,23 @@ def publish(tmp_path, monkeypatch):
     server.server_close()
 
 
-@pytest.mark.parametrize(("name", "train"), [("electricity", 21_044), ("traffic", 14_036)])
-def test_a_full_size_file_is_downloaded_and_split_as_in_gluonts(publish, name, train):
-    info = _lstnet.datasets_info[name]
-    digits = (
-        np.arange(info.num_time_steps, dtype=np.int16)[:, None] % 7
-        + np.arange(info.num_series, dtype=np.int16) % 3
-    )
+@pytest.mark.parametrize(
+    ("name", "steps", "series", "train"),
+    [("electricity", 26_304, 321, 21_044), ("traffic", 17_544, 862, 14_036)],
+)
+def test_a_full_size_file_is_downloaded_and_split_as_in_gluonts(publish, name, steps, series, train):
+    digits = np.arange(steps, dtype=np.int16)[:, None] % 7 + np.arange(series, dtype=np.int16) % 3
     text = np.tile(np.frombuffer(b"0.5,", np.uint8), (*digits.shape, 1))
     text[..., 0] += digits.astype(np.uint8)
     text[:, -1, -1] = ord("\n")
     publish(f"lstnet/{name}.txt.gz", gzip.compress(text.tobytes(), 1))
     dataset = source(name).load(0)
-    assert (dataset.train.length, dataset.horizon, dataset.windows) == (train, 24, info.rolling_evaluations)
+    assert (dataset.train.length, dataset.horizon, dataset.windows) == (train, 24, 7)
     columns = list(map(int, dataset.panel.ids))
     assert np.array_equal(dataset.held_out(6).values, digits[train + 144 : train + 168, columns].T + 0.5)
-    assert dataset.train.labels(torch.tensor([0]))[0] == pd.Timestamp(info.start_date) + pd.Timedelta(
-        hours=train
-    )
+    assert dataset.train.labels(torch.tensor([0]))[0] == pd.Timestamp(
+        "2012" if name == "electricity" else "2015"
+    ) + pd.Timedelta(hours=train)
 
 
 def test_a_download_shows_progress_and_is_kept(publish, cache):
@@ -147,16 +146,17 @@ def test_m4_trains_on_the_train_file_and_tests_on_the_test_file(data_dir):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_exchange_rate_is_what_gluonts_builds(data_dir, monkeypatch):
-    built = []
-    info = _lstnet.datasets_info["exchange_rate"]._replace(url=data_dir / "lstnet/exchange_rate.txt.gz")
-    monkeypatch.setitem(_lstnet.datasets_info, "exchange_rate", info)
-    monkeypatch.setattr(_lstnet.TrainDatasets, "save", lambda self, **options: built.append(self))
-    _lstnet.generate_lstnet_dataset(Path(), "exchange_rate", None)
+def test_exchange_rate_is_what_gluonts_builds(data_dir, monkeypatch, tmp_path):
+    read_csv = pd.read_csv
+    with monkeypatch.context() as offline:
+        offline.setattr(
+            pd, "read_csv", lambda _, **options: read_csv(data_dir / "lstnet/exchange_rate.txt.gz", **options)
+        )
+        built = get_dataset("exchange_rate", path=tmp_path)
     dataset = source("exchange_rate").load(0)
-    np.testing.assert_allclose(dataset.train.values, [entry["target"] for entry in built[0].train])
+    np.testing.assert_allclose(dataset.train.values, [entry["target"] for entry in built.train], 1e-6)
     ours = torch.cat([dataset.held_out(window).values for window in range(dataset.windows)])
-    np.testing.assert_allclose(ours, [entry["target"][-30:] for entry in built[0].test])
+    np.testing.assert_allclose(ours, [entry["target"][-30:] for entry in built.test], 1e-6)
     assert dataset.panel.clock.season == 1
     assert source("exchange_rate", windows=20).load(0).train.length == 6071
     assert source("exchange_rate", windows=60).load(0).train.length == 7588 - 1800

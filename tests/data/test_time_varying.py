@@ -23,7 +23,7 @@ def test_the_values_obey_the_equations():
 
 def test_the_defaults_are_the_studys_ranges():
     system = RandomSystems(40, 2).draw(0)
-    edges = system.wiring.cause >= 0
+    edges = system.structure.cause >= 0
     assert int(edges.sum()) == pytest.approx(0.3 * 780, abs=40)
     for values, ends in (
         (system.drift.partial[0][edges], (0.8, 0.998)),

@@ -9,11 +9,11 @@ from scipy.stats import t as student
 import cfbench
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
-from cfbench.models.anchored import backbone, network
-from cfbench.models.anchored.backbone import Moments
-from cfbench.models.anchored.forms import BackboneSpec, RegressionRows
-from cfbench.models.anchored.noise import NoiseParameters
-from cfbench.models.interface import Plan
+from cfbench.models.interface import FitSettings
+from cfbench.models.linear.anchored import backbone, network
+from cfbench.models.linear.anchored.backbone import SufficientStatistics
+from cfbench.models.linear.anchored.noise import NoiseParameters
+from cfbench.models.linear.anchored.regressors import BackboneSpec, RegressionRows
 from cfbench.randomness import Uniforms, stream
 from tests.support import noise, panel_of
 
@@ -30,7 +30,7 @@ def forecast(replica, query, samples=100):
 
 def test_the_backbone_is_the_posterior_of_one_big_gaussian():
     rows = regressions(0.5 + 0.2 * noise(12, 2), 15)
-    moments = Moments.of(rows)
+    moments = SufficientStatistics.of(rows)
     prior, variances = backbone.learn(moments)
     between = torch.kron(torch.ones(12, 12), prior.relevance.diag())
     covariance = between + torch.kron(torch.eye(12), prior.precision.inverse().contiguous())
@@ -43,7 +43,7 @@ def test_the_backbone_is_the_posterior_of_one_big_gaussian():
 def test_series_share_the_coefficients_that_are_alike_and_keep_the_one_that_differs():
     true = torch.tensor([0.5, -0.3, 0.0]).double().repeat(200, 1)
     true[:, 2] = 0.3 * noise(200)
-    moments = Moments.of(regressions(true, 40))
+    moments = SufficientStatistics.of(regressions(true, 40))
     prior, variances = backbone.learn(moments)
     errors = (prior.coefficients(moments, variances)[..., 0] - true).square().mean(0).sqrt()
     alone = 0.3 / 40**0.5
@@ -52,19 +52,21 @@ def test_series_share_the_coefficients_that_are_alike_and_keep_the_one_that_diff
     assert (
         prior.differing
         > 0
-        == backbone.learn(Moments.of(regressions(true[:1].repeat(200, 1), 40)))[0].differing
+        == backbone.learn(SufficientStatistics.of(regressions(true[:1].repeat(200, 1), 40)))[0].differing
     )
 
 
 def test_only_an_exploding_fit_is_damped():
     coefficients = torch.tensor([[1.01, 7.0], [1.3, 7.0]]).double()
-    tamed = backbone.tamed(coefficients, BackboneSpec((1,)), horizon=50)
-    assert tamed[0].equal(coefficients[0]) and tamed[1, 1] == 7
-    assert tamed[1, 0] > 0 and tamed[1, 0] ** 49 <= 60
+    damped = backbone.damped(coefficients, BackboneSpec((1,)), horizon=50)
+    assert damped[0].equal(coefficients[0]) and damped[1, 1] == 7
+    assert damped[1, 0] > 0 and damped[1, 0] ** 49 <= 60
 
 
 def test_the_networks_jacobian_is_autograds():
-    problem = network._Problem(noise(3, 20), noise(2, 20, seed=1), noise(20, seed=2), noise(20, seed=3).abs())
+    problem = network._LeastSquares(
+        noise(3, 20), noise(2, 20, seed=1), noise(20, seed=2), noise(20, seed=3).abs()
+    )
     weights = noise(3 + 2 * 4, seed=4)
     torch.testing.assert_close(problem.jacobian(weights), -torch.func.jacrev(problem.errors)(weights).T)
 
@@ -85,7 +87,7 @@ def test_the_network_finds_its_input_grows_only_if_needed_and_is_level_beyond_it
 
 def test_it_forecasts_a_known_autoregression_with_its_intervals_and_takes_forced_values():
     values = torch.from_numpy(lfilter([1], [1, -1.2, 0.35], noise(40, 400)))
-    (replica,) = cfbench.Anchored().fit(panel_of(values), Plan(3, replicas=1))
+    (replica,) = cfbench.Anchored().fit(panel_of(values), FitSettings(3, replicas=1))
     query = Query(panel_of(values), 3)
     plain = forecast(replica, query, 400)
     assert (plain.mean[:, 0] - (1.2 * values[:, -1] - 0.35 * values[:, -2])).std() < 0.08
@@ -99,7 +101,7 @@ def test_it_forecasts_a_known_autoregression_with_its_intervals_and_takes_forced
 
 def test_intervals_widen_away_from_the_training_data():
     panel = cfbench.LinearAR(series=10).load(0).train
-    (replica,) = cfbench.Anchored().fit(panel, Plan(1, replicas=1))
+    (replica,) = cfbench.Anchored().fit(panel, FitSettings(1, replicas=1))
     rows = torch.arange(10)
     edits = [[Edit(rows, torch.full_like(rows, -1), panel.values[:, -1] + by)] for by in (0, 20, 200)]
     widths = [float(forecast(replica, Query(panel, 1).edited(e)).quantiles.diff().sum()) for e in edits]
@@ -110,7 +112,7 @@ def test_it_learns_a_profile_of_the_season_in_mean_and_in_noise():
     point = torch.arange(480) % 12
     values = 5 * (point * torch.pi / 6).sin() + noise(6, 480) * (1 + 3 * (point == 2))
     panel = panel_of(values, Clock(season=12))
-    found = forecast(cfbench.Anchored().fit(panel, Plan(12))[0], Query(panel, 12))
+    found = forecast(cfbench.Anchored().fit(panel, FitSettings(12))[0], Query(panel, 12))
     assert (found.mean - 5 * (point[:12] * torch.pi / 6).sin()).std() < 0.6
     widths = (found.quantiles[..., -1] - found.quantiles[..., 0]).mean(0)
     assert widths[2] > 2 * widths[1]
@@ -137,28 +139,30 @@ def test_it_learns_the_price_effect_and_answers_a_what_if():
 
 def test_growth_in_logs_stays_finite_over_a_long_horizon():
     panel = panel_of(1.2 ** torch.arange(60.0)[None] * (1 + 0.01 * noise(1, 60)))
-    found = forecast(cfbench.Anchored().fit(panel, Plan(500, replicas=1))[0], Query(panel, 500), samples=10)
+    found = forecast(
+        cfbench.Anchored().fit(panel, FitSettings(500, replicas=1))[0], Query(panel, 500), samples=10
+    )
     assert found.mean[0, 0] > panel.values.max() and found.quantiles.max() <= 1e3 * panel.values.max()
     assert found.mean.isfinite().all()
 
 
 def test_trusting_rows_by_their_errors_leads_to_the_student_t_fit():
     values = noise(1, 2000) + 8.0 * (noise(1, 2000, seed=1) > 1.75)
-    law, usable, centre = (
-        NoiseParameters(half_life=25.0, freedom=3.0),
+    noise_parameters, usable, loc = (
+        NoiseParameters(half_life=25.0, df=3.0),
         torch.ones_like(values).bool(),
         values.mean(),
     )
     for _ in range(10):
-        centre = (law.trust(values - centre, usable) * values).mean()
-    assert float(centre) == pytest.approx(student.fit(values[0], f0=3)[1], abs=0.02)
-    assert values.mean() - centre > 0.2
+        loc = (noise_parameters.robust_weights(values - loc, usable) * values).mean()
+    assert float(loc) == pytest.approx(student.fit(values[0], f0=3)[1], abs=0.02)
+    assert values.mean() - loc > 0.2
 
 
 def test_the_mean_of_sparse_counts_is_their_rate():
     rates = torch.linspace(0.1, 0.6, 40).double()[:, None]
     panel = panel_of(torch.poisson(rates.expand(-1, 700), stream("counts")))
-    (replica,) = cfbench.Anchored().fit(panel, Plan(4, replicas=1))
+    (replica,) = cfbench.Anchored().fit(panel, FitSettings(4, replicas=1))
     assert float(forecast(replica, Query(panel, 4)).mean.mean()) == pytest.approx(
         float(rates.mean()), rel=0.05
     )

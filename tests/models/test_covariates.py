@@ -9,7 +9,7 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
-from cfbench.models.interface import Plan
+from cfbench.models.interface import FitSettings
 from cfbench.models.transformed import Prediction
 from cfbench.preprocessing.covariates import Coding
 from cfbench.preprocessing.target import TargetTransform
@@ -22,7 +22,7 @@ HORIZON = 4
 def effect(model, dataset, change, replicas=1, **training):
     """[replicas, series, horizon], and the plain forecasts."""
     query, uniforms = dataset.query(0), Uniforms.keyed(0, 0, dataset.panel.ids, 50)
-    fitted = model.fit(dataset.train, Plan(dataset.horizon, replicas, training=Training(**training)))
+    fitted = model.fit(dataset.train, FitSettings(dataset.horizon, replicas, training=Training(**training)))
     plain, edited = (
         torch.stack([replica.forecast(asked, uniforms).mean for replica in fitted])
         for asked in (query, query.edited(change.edits(query, 0, 0)))
@@ -127,9 +127,9 @@ def test_deepar_learns_the_price_effect():
 
 def test_a_model_that_cannot_use_covariates_says_so():
     model, train = SeasonalNaive(), Demand(series=2, length=40).load(0).train
-    (replica,) = model.fit(train, Plan(HORIZON))
+    (replica,) = model.fit(train, FitSettings(HORIZON))
     assert "ignores 'price', 'promo'" in model.restore(replica.state(), Training()).notes[0]
-    assert not model.fit(replace(train, covariates={}), Plan(HORIZON))[0].notes
+    assert not model.fit(replace(train, covariates={}), FitSettings(HORIZON))[0].notes
 
 
 @pytest.mark.parametrize("in_logs", [True, False])

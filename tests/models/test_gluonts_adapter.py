@@ -19,9 +19,9 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, ModelError
-from cfbench.models.adapters.gluonts_estimator import ESTIMATORS
-from cfbench.models.adapters.gluonts_fields import entries
-from cfbench.models.interface import Plan
+from cfbench.models.external.gluonts_estimator import ESTIMATORS
+from cfbench.models.external.gluonts_fields import entries
+from cfbench.models.interface import FitSettings
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 
@@ -55,7 +55,7 @@ def forecast(replica, query=None):
 def test_each_named_estimator_trains_reads_what_it_can_and_reloads(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = cfbench.GluonTS(name, **NEEDED.get(name, {}))
-    (replica,) = model.fit(DATASET.train, Plan(2, 1, training=ONE_STEP))
+    (replica,) = model.fit(DATASET.train, FitSettings(2, 1, training=ONE_STEP))
     unused = UNUSED.get(name, ", ".join(map(repr, COVARIATES)))
     assert replica.notes == ((f"GluonTS's {name} does not use the covariates {unused}.",) if unused else ())
     query, plain = DATASET.query(0), forecast(replica)
@@ -97,11 +97,13 @@ class Journal:
 
 
 def test_a_resumed_fit_equals_an_uninterrupted_one():
-    model, journal = cfbench.GluonTS("SimpleFeedForward"), Journal()
-    model.fit(DATASET.train, Plan(2, 1, training=ONE_STEP, journal=journal))
-    resumed, whole = (model.fit(DATASET.train, Plan(2, 2, 0, ONE_STEP, j)) for j in (journal, None))
+    model, checkpoints = cfbench.GluonTS("SimpleFeedForward"), Journal()
+    model.fit(DATASET.train, FitSettings(2, 1, training=ONE_STEP, checkpoints=checkpoints))
+    resumed, whole = (
+        model.fit(DATASET.train, FitSettings(2, 2, 0, ONE_STEP, j)) for j in (checkpoints, None)
+    )
     assert all(forecast(a).mean.equal(forecast(b).mean) for a, b in zip(resumed, whole, strict=True))
-    assert journal.losses.shape == (1, 2) and not forecast(whole[0]).mean.equal(forecast(whole[1]).mean)
+    assert checkpoints.losses.shape == (1, 2) and not forecast(whole[0]).mean.equal(forecast(whole[1]).mean)
 
 
 def test_an_estimator_object_is_copied_and_its_forecasts_are_gluonts_own():

@@ -1,12 +1,12 @@
-"""The lag of 52 weeks: when the linear models take it, and what they learn from it."""
+"""The lag of 52 weeks: when a model takes it, and what they learn from it."""
 
 import pytest
 import torch
 
-from cfbench import SSM, VAR, Anchored
+from cfbench import SSM, Anchored
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
-from cfbench.models.interface import Plan
+from cfbench.models.interface import FitSettings
 from cfbench.preprocessing.seasons import usable_year
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
@@ -30,14 +30,12 @@ def test_every_series_must_be_long_enough(season, length, late_start, expected):
     assert usable_year(panel_of(values, Clock(season=season))) == expected
 
 
-@pytest.mark.parametrize(
-    "model", [VAR(), Anchored(), SSM(graph=False)], ids=lambda model: type(model).__name__
-)
+@pytest.mark.parametrize("model", [Anchored(), SSM(graph=False)], ids=lambda model: type(model).__name__)
 def test_the_response_to_last_year_is_the_true_one(model):
     values = noise(2, YEAR + 100 * DAY)
     values[:, YEAR:] += 0.7 * values[:, :-YEAR]
     panel = panel_of(values, Clock(season=DAY))
-    (replica,) = model.fit(panel, Plan(DAY, replicas=1))
+    (replica,) = model.fit(panel, FitSettings(DAY, replicas=1))
     raised = Edit(torch.arange(2), torch.full((2,), 5 - YEAR), values[:, 5 - YEAR] + 1, None)
     plain, edited = (
         replica.forecast(Query(panel, DAY).edited(edits), Uniforms.keyed(0, 0, panel.ids, 50)).mean

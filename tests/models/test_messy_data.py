@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from cfbench import pool
-from cfbench.auditing.engine import Protocol, audit
 from cfbench.data.clock import Clock
 from cfbench.data.windows import hold_out
-from cfbench.models.interface import Plan, Training
+from cfbench.evaluation.audit import AuditSettings, audit
+from cfbench.models.interface import FitSettings, Training
 from tests.support import OWN_MODELS, built, noise, panel_of
 
 DAILY = Clock.of_dates("2024-01-01", "D")
@@ -17,8 +17,10 @@ DAILY = Clock.of_dates("2024-01-01", "D")
 def audited(name, panel, horizon=4):
     dataset = hold_out("messy", panel, horizon)
     with pool.workers(1):
-        replicas = built("model", name).fit(dataset.train, Plan(horizon, training=Training(max_steps=8)))
-        results = audit(name, replicas, dataset, Protocol(samples=10))
+        replicas = built("model", name).fit(
+            dataset.train, FitSettings(horizon, training=Training(max_steps=8))
+        )
+        results = audit(name, replicas, dataset, AuditSettings(samples=10))
     assert np.isfinite(results.table["value"]).all()
     assert np.isfinite(results.forecasts[["mean", "q10", "q50", "q90"]]).all(axis=None)
     return results

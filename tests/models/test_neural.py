@@ -13,14 +13,14 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, ModelError
-from cfbench.models.interface import Plan, Training
+from cfbench.models.interface import FitSettings, Training
 from cfbench.models.neural import dropout, training
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.decoding import sample_levels
-from cfbench.models.neural.design import WindowSpec
-from cfbench.models.neural.heads import Bins, StudentT
+from cfbench.models.neural.heads import BinnedHead, StudentTHead
 from cfbench.models.neural.transformer import AttentionBlock
 from cfbench.models.neural.wavenet import GatedLayer, WaveNetNetwork
+from cfbench.models.neural.window_spec import WindowSpec
 from cfbench.models.neural.windows import WindowDataset
 from cfbench.randomness import Uniforms, stream
 from examples.own_network import MLP
@@ -41,7 +41,7 @@ def seasonal_panel(series=4, length=150):
 
 
 def fitted(model, panel, horizon=5, steps=5, **training):
-    return model.fit(panel, Plan(horizon, 1, 0, Training(max_steps=steps, **training)))[0]
+    return model.fit(panel, FitSettings(horizon, 1, 0, Training(max_steps=steps, **training)))[0]
 
 
 @pytest.mark.parametrize("target", ["level", "change"])
@@ -52,15 +52,15 @@ def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target,
     panel, horizon = seasonal_panel(), 40
     model = fitted(network(target=target), panel).model
     rows, origins = torch.arange(4), torch.full((4,), panel.length)
-    windows = WindowDataset(Query(panel, horizon), model.design, horizon, regular(panel), CPU).windows(
+    windows = WindowDataset(Query(panel, horizon), model.spec, horizon, regular(panel), CPU).windows(
         rows, origins
     )
     uniforms = Uniforms.keyed(0, 0, panel.ids, 3).draw(horizon, 2).permute(2, 3, 0, 1)
     with torch.inference_mode():
         path = sample_levels(model, windows, uniforms, NO_LIMITS)[0][..., 2].T
-        values = windows.centre[:, None] + windows.deviation[:, None] * path
+        values = windows.loc[:, None] + windows.scale[:, None] * path
         longer = panel_of(torch.cat([panel.values, values], 1), panel.clock)
-        whole = WindowDataset(Query(longer, 0), model.design, horizon, regular(longer), CPU).windows(
+        whole = WindowDataset(Query(longer, 0), model.spec, horizon, regular(longer), CPU).windows(
             rows, origins
         )
         outputs = model.network(model.inputs(model.inputs.features(whole)))
@@ -85,7 +85,7 @@ def test_wavenets_last_steps_are_those_of_its_whole_pass():
 
 
 def test_the_loss_over_bins_has_torchs_value_and_gradient():
-    head, target, weights = Bins(24), 3 * noise(4, 5).float(), noise(4, 5, seed=1).float()
+    head, target, weights = BinnedHead(24), 3 * noise(4, 5).float(), noise(4, 5, seed=1).float()
     outputs = (50 * noise(4, 5, 24)).float().requires_grad_()
     bins = torch.bucketize(target, head.edges[1:-1])
     theirs = cross_entropy((outputs + head.prior).mT, bins, reduction="none") + head.edges.diff().log()[bins]
@@ -117,7 +117,9 @@ def test_a_block_is_torchs_attention_within_its_reach():
     torch.testing.assert_close(block(inputs)[0], block.finish(inputs, attended))
 
 
-@pytest.mark.parametrize("head", [StudentT(), Bins(32), Bins(37)], ids=["student", "bins", "prime"])
+@pytest.mark.parametrize(
+    "head", [StudentTHead(), BinnedHead(32), BinnedHead(37)], ids=["student", "bins", "prime"]
+)
 def test_a_head_draws_from_the_density_that_it_is_trained_on(head):
     outputs, grid = noise(head.outputs).float(), torch.linspace(-30, 30, 60_001)
     mass = (-head.loss(outputs.expand(len(grid), -1), grid, torch.tensor(False))).exp().double() * 0.001
@@ -202,41 +204,41 @@ def test_unusable_networks_and_settings_are_named():
         cfbench.DeepAR(dropout=1.5)
 
 
-@pytest.mark.parametrize(("weeks", "share"), [(27, 0.25), (8, 0.0)])
-def test_the_week_slips_in_some_training_windows_of_long_data(weeks, share):
-    hours = torch.arange(weeks * 168).double()[None]
+@pytest.mark.parametrize("share", [0.25, 0.0])
+def test_a_share_of_the_training_windows_is_shifted_in_time(share):
+    hours = torch.arange(27 * 168).double()[None]
     clock = Clock.of_dates(pd.Timestamp("2024-01-01"), "h")
     panel = panel_of(hours - 100, clock, covariates={"hour": Covariate("known", hours)})
-    design = WindowSpec.choose(panel, 24, None, "level")
-    resident = WindowDataset(Query(panel, 0), design, design.span, regular(panel), CPU)
-    batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
+    spec = WindowSpec.choose(panel, 24, None, "level")
+    dataset = WindowDataset(Query(panel, 0), spec, spec.span, regular(panel), CPU)
+    batches = Batches(dataset, panel, spec.history + 168, panel.length - 24, augmented_share=share)
     windows = batches.draw(1000, stream("slips"))[0]
-    values = windows.level * windows.deviation[:, None]
-    jumps = (values.diff() - 1).round()[:, : design.history]
+    values = windows.level * windows.scale[:, None]
+    jumps = (values.diff() - 1).round()[:, : spec.history]
     assert set(jumps.unique().tolist()) <= {0, 24, 48, 72, 96, 120, 144}
     assert float(jumps.any(1).double().mean()) == pytest.approx(share, abs=0.04)
     assert not jumps[:, -47:].any()
     # A covariate stays beside its own values.
-    spread = design.coding.columns[0].spread
+    spread = spec.coding.columns[0].scale
     torch.testing.assert_close(
         windows.known[..., 0].diff().double() * spread, values.diff(), atol=0.01, rtol=0
     )
 
 
-def test_without_covariates_half_the_holidays_are_lulls():
+def test_without_covariates_half_the_augmented_windows_change_in_amplitude():
     daily = (torch.arange(27 * 168) % 24 >= 12).double()[None]
     panel = panel_of(daily - 5, Clock.of_dates(pd.Timestamp("2024-01-01"), "h"))
-    design = WindowSpec.choose(panel, 24, None, "level")
-    resident = WindowDataset(Query(panel, 0), design, design.span, regular(panel), CPU)
-    batches = Batches(resident, panel, design.history + 168, panel.length - 24, slips=0.25)
+    spec = WindowSpec.choose(panel, 24, None, "level")
+    dataset = WindowDataset(Query(panel, 0), spec, spec.span, regular(panel), CPU)
+    batches = Batches(dataset, panel, spec.history + 168, panel.length - 24, augmented_share=0.25)
     windows = batches.draw(2000, stream("lulls"))[0]
-    values = windows.centre[:, None] + windows.level * windows.deviation[:, None] + 5
-    peaks = values[:, design.history :].nan_to_num(0.0).amax(1)
+    values = windows.loc[:, None] + windows.level * windows.scale[:, None] + 5
+    peaks = values[:, spec.history :].nan_to_num(0.0).amax(1)
     assert float(((peaks - 1).abs() > 1e-4).double().mean()) == pytest.approx(0.125, abs=0.025)
     assert [float(peaks.min()), float(peaks.max())] == pytest.approx([0.5, 1.1], abs=0.02)
-    earlier = values[:, : design.history - 120]
+    earlier = values[:, : spec.history - 120]
     torch.testing.assert_close(earlier, earlier.round(), atol=1e-5, rtol=0)
-    assert values[:, : design.history].min() > -1e-5
+    assert values[:, : spec.history].min() > -1e-5
 
 
 @pytest.mark.parametrize(
@@ -245,6 +247,6 @@ def test_without_covariates_half_the_holidays_are_lulls():
 )
 def test_deepar_takes_dropout_by_itself_only_in_a_long_training(given, steps, expected, monkeypatch):
     monkeypatch.setattr(training, "train", lambda models, *_: models)
-    plan = Plan(3, replicas=1, training=Training(steps))
+    plan = FitSettings(3, replicas=1, training=Training(steps))
     (replica,) = cfbench.DeepAR(dropout=given).fit(panel_of(noise(2, 60)), plan)
     assert replica.model.network.dropout.share == expected

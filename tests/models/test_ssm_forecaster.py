@@ -10,8 +10,8 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
 from cfbench.errors import InputError
-from cfbench.models.interface import HIGH, LOW, Plan
-from cfbench.models.ssm.differences import wanders
+from cfbench.models.interface import HIGH, LOW, FitSettings
+from cfbench.models.ssm.differences import has_unit_root
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.models.ssm.nowcast import Density, density_of, metropolis_hastings
 from cfbench.models.ssm.table import LaggedTable
@@ -39,7 +39,7 @@ def chain():
     for t in range(1, STEPS):
         values[2, t] += 0.5 * values[2, t - 1]
     panel = panel_of(values)
-    return SSM().fit(panel, Plan(3, replicas=1))[0], Query(panel, 3)
+    return SSM().fit(panel, FitSettings(3, replicas=1))[0], Query(panel, 3)
 
 
 def test_do_moves_descendants_by_the_true_effect_and_parents_not_at_all(chain):
@@ -71,7 +71,7 @@ def test_an_autoregression_gets_its_mean_and_its_interval_in_any_units():
     for t in range(1, 1500):
         values[0, t] += 0.8 * values[0, t - 1]
     panel = panel_of(1e9 + 1e6 * values)
-    found = forecast(SSM().fit(panel, Plan(4, replicas=1))[0], Query(panel, 4))
+    found = forecast(SSM().fit(panel, FitSettings(4, replicas=1))[0], Query(panel, 4))
     decay = 0.8 ** torch.arange(1, 5).double()
     torch.testing.assert_close((found.mean[0] - 1e9) / 1e6, decay * values[0, -1], atol=0.2, rtol=0)
     width = (found.quantiles[0, :, HIGH] - found.quantiles[0, :, LOW]) / 1e6
@@ -83,7 +83,7 @@ def test_a_planned_covariate_has_its_effect():
     values = 50 + torch.tensor([[-3.0], [1.0]]) * price + 0.3 * noise(2, 205)
     panel = panel_of(values, covariates={"price": Covariate("known", price)}).until(200)
     replica, query = (
-        SSM(graph=False).fit(panel, Plan(5, replicas=1))[0],
+        SSM(graph=False).fit(panel, FitSettings(5, replicas=1))[0],
         Query(panel, 5, {"price": price[:, 200:]}),
     )
     moved = forecast(replica, query, setting(0, 2, float(price[0, 202]) + 1, "price")).mean
@@ -94,24 +94,24 @@ def test_a_planned_covariate_has_its_effect():
 
 def test_a_graph_is_refused_for_series_without_common_dates():
     with pytest.raises(InputError, match="share their dates"):
-        SSM(graph=True).fit(panel_of(noise(3, 50), Clock(shared=False)), Plan(2))
+        SSM(graph=True).fit(panel_of(noise(3, 50), Clock(shared=False)), FitSettings(2))
 
 
 def test_the_nowcast_equals_quadrature(chain):
     replica, query = chain
     (block,), generator = replica.system.blocks, stream(0)
     table = LaggedTable.whole(query.history.values.T, 3, block.scaling)
-    density = density_of(block.laws, block.laws.design(table), range(3), generator)
+    density = density_of(block.parameters, block.parameters.design(table), range(3), generator)
     grid = torch.linspace(-5, 5, 2001).expand(3, -1)
     weights = density.log(grid).softmax(1)
     mean = (weights * grid).sum(1)
-    deviation = (weights * (grid - mean[:, None]).square()).sum(1).sqrt()
+    std = (weights * (grid - mean[:, None]).square()).sum(1).sqrt()
     samples = metropolis_hastings(density, generator, kept=400)
-    assert ((samples.mean(1) - mean).abs() < 0.08 * deviation).all()
-    torch.testing.assert_close(samples.std(1), deviation, atol=0, rtol=0.06)
+    assert ((samples.mean(1) - mean).abs() < 0.08 * std).all()
+    torch.testing.assert_close(samples.std(1), std, atol=0, rtol=0.06)
     # The children are what makes it sharp: the first variable has no parents.
-    assert deviation[0] < 0.3
-    assert ((mean - table.filled[-1]).abs() < 3 * deviation).all()
+    assert std[0] < 0.3
+    assert ((mean - table.filled[-1]).abs() < 3 * std).all()
 
 
 def test_the_nowcast_of_a_gaussian_pair_is_its_closed_form():
@@ -129,16 +129,16 @@ def test_noise_that_multiplies_is_modelled_in_logs():
     for t in range(1, 800):
         logs[:, t] += 0.5 * logs[:, t - 1]
     panel = panel_of(logs.exp())
-    found = forecast(SSM(graph=False).fit(panel, Plan(1, replicas=1))[0], Query(panel, 1))
-    centre = 0.5 * logs[:, -1:]
-    torch.testing.assert_close(found.mean, (centre + 0.5).exp(), atol=0, rtol=0.25)
-    torch.testing.assert_close(found.quantiles[..., HIGH], (centre + 1.2816).exp(), atol=0, rtol=0.25)
+    found = forecast(SSM(graph=False).fit(panel, FitSettings(1, replicas=1))[0], Query(panel, 1))
+    loc = 0.5 * logs[:, -1:]
+    torch.testing.assert_close(found.mean, (loc + 0.5).exp(), atol=0, rtol=0.25)
+    torch.testing.assert_close(found.quantiles[..., HIGH], (loc + 1.2816).exp(), atol=0, rtol=0.25)
 
 
 def test_a_gap_of_a_whole_season_keeps_the_season():
     wave = torch.sin(torch.arange(480) * 2 * torch.pi / 12).double()
     values = 3 * wave + 0.1 * noise(1, 480)
-    (replica,) = SSM().fit(panel_of(values, Clock(season=12)), Plan(12, replicas=1))
+    (replica,) = SSM().fit(panel_of(values, Clock(season=12)), FitSettings(12, replicas=1))
     values[:, -36:-4] = torch.nan
     found = forecast(replica, Query(panel_of(values, Clock(season=12)), 12)).mean[0]
     torch.testing.assert_close(found, 3 * wave[:12], atol=0.4, rtol=0)
@@ -147,12 +147,12 @@ def test_a_gap_of_a_whole_season_keeps_the_season():
 @pytest.mark.parametrize(("root", "steps", "share"), [(1, 1200, 0.95), (0.95, 1200, 0), (1, 500, 0)])
 def test_only_long_random_walks_are_taken_to_wander(root, steps, share):
     levels = torch.from_numpy(lfilter([1], [1, -root], noise(steps, 1000).numpy(), axis=0))
-    assert float(wanders(levels).double().mean()) == pytest.approx(share, abs=0.02)
+    assert float(has_unit_root(levels).double().mean()) == pytest.approx(share, abs=0.02)
 
 
 def test_a_random_walk_keeps_all_of_a_step():
     panel = panel_of(noise(1, 1100).cumsum(1))
-    (replica,) = SSM().fit(panel, Plan(50, replicas=1))
+    (replica,) = SSM().fit(panel, FitSettings(50, replicas=1))
     plain = forecast(replica, Query(panel, 50)).mean[0]
     edited = forecast(replica, Query(panel, 50), setting(0, -1, float(panel.values[0, -1]) + 2)).mean[0]
     forced = forecast(replica, Query(panel, 50), setting(0, 0, float(plain[0]) + 2)).mean[0]

@@ -11,27 +11,27 @@ from scipy.special import logsumexp
 from scipy.stats import betaprime, norm
 
 from cfbench.data.simulators.drifting_graph import RandomSystems
+from cfbench.discovery.posterior import sample_paths
+from cfbench.discovery.saem import saem
+from cfbench.inference import mixture
+from cfbench.inference.drift import Drift
 from cfbench.models.ssm import orders as orders_module
-from cfbench.models.ssm.families import Start, fit_families
+from cfbench.models.ssm.families import WarmStart, fit_families
 from cfbench.models.ssm.noise import RATES
 from cfbench.models.ssm.orders import Orders
-from cfbench.models.ssm.posterior import sample_paths
-from cfbench.models.ssm.saem import saem
 from cfbench.models.ssm.search import presence, search
-from cfbench.models.ssm.settings import Dynamics, Space
+from cfbench.models.ssm.settings import Dynamics, GraphSpace
 from cfbench.models.ssm.table import Family, LaggedTable
 from cfbench.randomness import numpy_stream
 from cfbench.studies.discovery import edges_of
-from cfbench.theory import mixture
-from cfbench.theory.drift import Drift
 from tests.support import noise
 
 PLAIN = Dynamics(volatility_order=0, noise="gaussian")
 
 
 def drifting(steps, variance, partials, seed):
-    law = Drift(torch.tensor(variance).double(), torch.tensor(partials).double())
-    return law.simulate(noise(steps, seed=seed))
+    process = Drift(torch.tensor(variance).double(), torch.tensor(partials).double())
+    return process.simulate(noise(steps, seed=seed))
 
 
 def chain(steps=300, seed=0):
@@ -83,7 +83,7 @@ def test_an_edges_bayes_factor_equals_the_integral_over_its_prior(variance):
     values[:, 1] += drifting(150, variance, [0.9], 1) * values[:, 0]
     table, bare = LaggedTable(values, 0), Family(1)
     without, with_edge = fit_families(
-        table, dict.fromkeys([bare, bare.having((0, 0), drifting=True)], Start()), PLAIN
+        table, dict.fromkeys([bare, bare.having((0, 0), drifting=True)], WarmStart()), PLAIN
     )
 
     x, y = table.filled.T.numpy()
@@ -118,7 +118,9 @@ def test_an_edges_bayes_factor_equals_the_integral_over_its_prior(variance):
 def test_a_second_order_drift_is_recovered():
     values = noise(800, 2)
     values[:, 1] = 0.3 * values[:, 1] + drifting(800, 1.0, [0.9, -0.7], 1) * values[:, 0]
-    (fit,) = fit_families(LaggedTable(values, 0), {Family(1, ((0, 0),)): Start()}, Dynamics(2, 0, "gaussian"))
+    (fit,) = fit_families(
+        LaggedTable(values, 0), {Family(1, ((0, 0),)): WarmStart()}, Dynamics(2, 0, "gaussian")
+    )
     np.testing.assert_allclose(np.tanh(fit.end.shapes[0, 0][1:]), [0.9, -0.7], atol=0.1)
 
 
@@ -129,10 +131,12 @@ def test_volatility_paths_follow_the_truth_within_their_bands(order):
         LaggedTable((noise(600) * (truth / 2).exp())[:, None], 0),
         Dynamics(volatility_order=order),
     )
-    (paths,), _ = sample_paths(table, fit_families(table, {Family(0): Start()}, dynamics), dynamics, seed=0)
-    errors = paths.log_variance + 2 * table.scaling.spread.log() - truth
+    (paths,), _ = sample_paths(
+        table, fit_families(table, {Family(0): WarmStart()}, dynamics), dynamics, seed=0
+    )
+    errors = paths.log_variance + 2 * table.scaling.scale.log() - truth
     assert errors.square().mean().sqrt() < 0.6 * truth.std()
-    assert (errors.abs() < 1.96 * paths.log_variance_deviation).double().mean() > 0.85
+    assert (errors.abs() < 1.96 * paths.log_variance_std).double().mean() > 0.85
 
 
 def test_lagged_edges_are_found_through_gaps_and_outliers():
@@ -145,7 +149,7 @@ def test_lagged_edges_are_found_through_gaps_and_outliers():
         values[t, 1] += gain[t] * values[t, 0]
         values[t, 2] += 0.5 * values[t - 2, 0]
     values[noise(500, 3, seed=5) > 1.7] = torch.nan
-    graph = search(LaggedTable.whole(values, 2), Space(3, 2), Dynamics())
+    graph = search(LaggedTable.whole(values, 2), GraphSpace(3, 2), Dynamics())
     assert edges_of(graph) == {(0, 0, 1), (0, 1, 0), (0, 2, 2)}
     assert [fit.family.drifting for fit in graph.fits] == [(), ((0, 0),), ()]
     assert graph.fits[0].rate > 0
@@ -154,7 +158,7 @@ def test_lagged_edges_are_found_through_gaps_and_outliers():
 def test_a_constant_edge_under_gaussian_noise_is_sure_but_its_direction_is_not():
     directions = []
     for seed in range(7):
-        graph = search(LaggedTable(noise(400, 2, seed=seed).cumsum(1), 0), Space(2, 0), Dynamics())
+        graph = search(LaggedTable(noise(400, 2, seed=seed).cumsum(1), 0), GraphSpace(2, 0), Dynamics())
         (edge,) = edges_of(graph)
         assert presence(edge, graph.probability) > 0.99
         directions.append(graph.probability[edge])
@@ -163,7 +167,8 @@ def test_a_constant_edge_under_gaussian_noise_is_sure_but_its_direction_is_not()
 
 def test_independent_series_give_an_empty_graph():
     graphs = [
-        search(LaggedTable.whole(noise(200, 4, seed=seed), 1), Space(4, 1), Dynamics()) for seed in range(10)
+        search(LaggedTable.whole(noise(200, 4, seed=seed), 1), GraphSpace(4, 1), Dynamics())
+        for seed in range(10)
     ]
     assert sum(not edges_of(graph) for graph in graphs) >= 9
 
@@ -171,7 +176,7 @@ def test_independent_series_give_an_empty_graph():
 def test_twelve_variables_are_ordered_by_search():
     system = RandomSystems(12, 400, edge_probability=0.2).draw("test")
     found, true = (
-        edges_of(search(LaggedTable(system.values, 0), Space(12, 0), Dynamics())),
+        edges_of(search(LaggedTable(system.values, 0), GraphSpace(12, 0), Dynamics())),
         set(system.paths()),
     )
     assert 2 * len(found & true) / (len(found) + len(true)) >= 0.8
@@ -179,7 +184,7 @@ def test_twelve_variables_are_ordered_by_search():
 
 @pytest.mark.parametrize("dynamics", [PLAIN, Dynamics()], ids=["plain", "mixture and volatility"])
 def test_the_posters_estimator_lets_the_reversed_edges_fade(dynamics):
-    (graph,) = saem([LaggedTable(chain(), 0)], Space(3, 0), dynamics, iterations=60)
+    (graph,) = saem([LaggedTable(chain(), 0)], GraphSpace(3, 0), dynamics, iterations=60)
     assert edges_of(graph) == {(0, 1, 0), (1, 2, 0)}
     assert graph.probability[1, 0, 0] + graph.probability[2, 1, 0] < 0.5
 
@@ -189,7 +194,7 @@ def test_both_estimators_keep_required_edges_and_leave_out_forbidden_ones():
     values[7, 1] = torch.nan
     table, space = (
         LaggedTable.whole(values, 1),
-        Space(3, 1, frozenset({(2, 0, 0), (1, 1, 1)}), frozenset({(1, 2, 0)})),
+        GraphSpace(3, 1, frozenset({(2, 0, 0), (1, 1, 1)}), frozenset({(1, 2, 0)})),
     )
     for graph in (search(table, space, Dynamics()), *saem([table], space, Dynamics(2, 2), iterations=4)):
         assert space.required <= edges_of(graph)
@@ -201,9 +206,9 @@ def test_heavy_tails_get_the_likeliest_outlier_rate_and_no_edge(seed):
     values = torch.tensor(numpy_stream("tune", seed).standard_t(3, (1000, 5)))[:, :2]
     table, dynamics = LaggedTable(values, 0), Dynamics(volatility_order=0)
     levels, weights = np.linspace(-2.5, 0.5, 121), mixture.weights(RATES).numpy()
-    for fit in fit_families(table, dict.fromkeys([Family(0), Family(1)], Start()), dynamics):
+    for fit in fit_families(table, dict.fromkeys([Family(0), Family(1)], WarmStart()), dynamics):
         deviations = np.sqrt(np.outer(np.exp(levels), mixture.SCALES))
         densities = norm.pdf(table.filled[:, fit.family.effect, None, None], scale=deviations) @ weights
         level, rate = np.unravel_index(np.log(densities + 1e-300).sum(0).argmax(), densities.shape[1:])
         assert fit.rate == RATES[rate] and fit.end.level == pytest.approx(levels[level], abs=0.1)
-    assert not edges_of(search(table, Space(2, 0), dynamics))
+    assert not edges_of(search(table, GraphSpace(2, 0), dynamics))

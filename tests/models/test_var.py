@@ -10,9 +10,9 @@ from cfbench import VAR
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.errors import InputError
-from cfbench.models.interface import Plan
+from cfbench.models.interface import FitSettings
+from cfbench.models.linear.groups import Grouping
 from cfbench.models.links import Links
-from cfbench.models.var.groups import Grouping
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 
@@ -29,7 +29,7 @@ def chain(length=1500):
 
 
 def forecast_of(model, panel, horizon=6, edits=()):
-    replica = model.fit(panel, Plan(horizon, replicas=1))[0]
+    replica = model.fit(panel, FitSettings(horizon, replicas=1))[0]
     return replica.forecast(Query(panel, horizon).edited(edits), Uniforms.keyed(0, 0, panel.ids, 2))
 
 
@@ -56,7 +56,7 @@ def test_the_penalty_is_ridge_on_regressors_of_unit_size():
     rows = np.column_stack([series[1:-1], series[:-2], np.ones(len(series) - 2)])
     sizes = np.linalg.norm(rows, axis=0)
     expected = Ridge(alpha=0.3, fit_intercept=False).fit(rows / sizes, series[2:]).coef_ / sizes
-    replica = VAR(order=2, difference=0, penalty=0.3).fit(panel_of(values), Plan(1, replicas=1))[0]
+    replica = VAR(order=2, difference=0, penalty=0.3).fit(panel_of(values), FitSettings(1, replicas=1))[0]
     np.testing.assert_allclose(replica.system.weights.flatten(), expected[:2], rtol=1e-6)
 
 
@@ -69,7 +69,7 @@ def test_the_penalty_is_ridge_on_regressors_of_unit_size():
     ],
 )
 def test_validation_finds_the_form_of_the_process(values, clock, expected):
-    assert expected in VAR().fit(panel_of(values, clock), Plan(2))[0].notes[0]
+    assert expected in VAR().fit(panel_of(values, clock), FitSettings(2))[0].notes[0]
 
 
 def test_only_series_that_end_together_drive_each_other():
@@ -89,7 +89,7 @@ def test_a_padded_group_forecasts_as_it_would_alone():
 def test_replicas_vary_as_the_estimator_does():
     """The bootstrap's spread of an AR(1) coefficient is its standard error."""
     values = chain()[:1]
-    replicas = VAR(order=1, difference=0, penalty=1e-9).fit(panel_of(values), Plan(1, replicas=100))
+    replicas = VAR(order=1, difference=0, penalty=1e-9).fit(panel_of(values), FitSettings(1, replicas=100))
     spread = torch.cat([replica.system.weights.flatten() for replica in replicas]).std()
     assert spread == pytest.approx(AutoReg(values[0].numpy(), 1).fit().bse[1], rel=0.2)
 
@@ -115,7 +115,7 @@ def test_a_fit_that_would_explode_is_held_back(log):
 
 def test_an_order_longer_than_the_data_is_refused():
     with pytest.raises(InputError, match="training has only 20"):
-        VAR(order=30).fit(panel_of(noise(2, 20)), Plan(1))
+        VAR(order=30).fit(panel_of(noise(2, 20)), FitSettings(1))
 
 
 def test_a_heavy_penalty_does_not_narrow_the_intervals_far_ahead():
@@ -123,7 +123,7 @@ def test_a_heavy_penalty_does_not_narrow_the_intervals_far_ahead():
     for t in range(1, 4000):
         values[0, t] += 0.9 * values[0, t - 1]
     panel = panel_of(values)
-    (replica,) = VAR(order=1, difference=0, penalty=1.0).fit(panel, Plan(60, replicas=1))
+    (replica,) = VAR(order=1, difference=0, penalty=1.0).fit(panel, FitSettings(60, replicas=1))
     quantiles = replica.forecast(Query(panel, 60), Uniforms.keyed(0, 0, panel.ids, 1)).quantiles[0, -1]
     assert float(quantiles[-1] - quantiles[0]) == pytest.approx(2.563 / (1 - 0.81) ** 0.5, rel=0.08)
 
@@ -133,6 +133,6 @@ def test_data_every_five_minutes_gets_its_weekly_lag():
     workday = (steps // day % 7 < 5).double()
     values = workday * torch.sin(steps * torch.pi / day).abs() + 0.02 * noise(1, len(steps))
     panel = panel_of(values, Clock.of_dates(pd.Timestamp("2024-01-01"), "5min"))
-    (replica,) = VAR().fit(panel, Plan(day, replicas=1))
+    (replica,) = VAR().fit(panel, FitSettings(day, replicas=1))
     monday = replica.forecast(Query(panel, day), Uniforms.keyed(0, 0, panel.ids, 2)).mean[0]
     assert (monday - values[0, :day]).abs().mean() < 0.05

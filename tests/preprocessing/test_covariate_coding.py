@@ -6,8 +6,8 @@ from cfbench.preprocessing.covariates import Coding
 from tests.support import noise, panel_of
 
 
-def code_of(response, spread, log_target, seed=0):
-    price = (spread * noise(8, 200, seed=seed)).exp()
+def code_of(response, scale, log_target, seed=0):
+    price = (scale * noise(8, 200, seed=seed)).exp()
     values = -2 * response(price) + 0.2 * noise(8, 200, seed=seed + 100)
     panel = panel_of(values, covariates={"price": Covariate("known", price)})
     return Coding.learn(panel, one_slope=False, log_target=log_target).columns[0]

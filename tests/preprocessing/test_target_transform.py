@@ -10,7 +10,7 @@ from cfbench.data.edits import Query
 from cfbench.errors import InputError
 from cfbench.models.transformed import censoring_shift
 from cfbench.preprocessing.lags import LagFeatures
-from cfbench.preprocessing.target import TargetTransform
+from cfbench.preprocessing.target import TargetTransform, TransformSettings
 from tests.support import noise, panel_of
 
 DAILY = Clock.of_dates("2024-01-01", "D")
@@ -25,7 +25,7 @@ def encoded(transform, query):
 def test_values_ahead_come_back_as_they_were_in_any_unit(log, power, length, seed):
     values = 10.0**power * (0.3 * WEEK + 0.1 * noise(3, 140, seed=seed)).exp()
     train, ahead = panel_of(values[:, :length], DAILY), values[:, -9:]
-    transform, _ = TargetTransform.fit(train, log)
+    transform, _ = TargetTransform.fit(train, TransformSettings(log))
     there = encoded(transform, Query(train, 9, forced=ahead))
     assert there.query.forced.abs().max() < 10
     torch.testing.assert_close(there.invert(there.query.forced[..., None])[..., 0], ahead, atol=0, rtol=1e-9)
@@ -34,7 +34,7 @@ def test_values_ahead_come_back_as_they_were_in_any_unit(log, power, length, see
 @pytest.mark.parametrize("log", [False, True])
 def test_a_model_is_fitted_to_z_scores(log):
     values = (noise(3, 140) / 4).exp() * torch.tensor([[1e-3], [1], [1e6]])
-    _, panel = TargetTransform.fit(panel_of(values), log)
+    _, panel = TargetTransform.fit(panel_of(values), TransformSettings(log))
     np.testing.assert_allclose(panel.values, stats.zscore(values.log() if log else values, 1), atol=1e-9)
 
 
@@ -47,20 +47,21 @@ def test_logarithms_are_taken_where_noise_grows_with_the_level():
 def test_a_series_that_is_often_zero_stays_in_levels_beside_logarithms():
     values = (0.2 * noise(2, 140)).exp()
     values[1] *= noise(140, seed=1) > 0
-    assert TargetTransform.fit(panel_of(values, DAILY), log=True)[0].log.tolist() == [True, False]
+    assert TargetTransform.fit(panel_of(values, DAILY), TransformSettings(log=True))[0].log.tolist() == [
+        True,
+        False,
+    ]
 
 
 def test_logarithms_of_negative_values_are_refused():
     with pytest.raises(InputError, match="0 or more"):
-        TargetTransform.fit(panel_of(noise(2, 50)), log=True)
+        TargetTransform.fit(panel_of(noise(2, 50)), TransformSettings(log=True))
 
 
 def test_a_censored_gaussian_keeps_its_mean():
-    mean, deviation = torch.tensor([[0.02, 0.3, 1, 9], [0.2, 2, 1, 1]], dtype=torch.float64)
-    location = mean + censoring_shift(mean, deviation)
-    integrals = [
-        stats.norm(*law).expect(lb=0) for law in zip(location.tolist(), deviation.tolist(), strict=True)
-    ]
+    mean, std = torch.tensor([[0.02, 0.3, 1, 9], [0.2, 2, 1, 1]], dtype=torch.float64)
+    location = mean + censoring_shift(mean, std)
+    integrals = [stats.norm(*law).expect(lb=0) for law in zip(location.tolist(), std.tolist(), strict=True)]
     np.testing.assert_allclose(integrals, mean, rtol=1e-6)
 
 

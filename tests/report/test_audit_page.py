@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 import torch
 
-from cfbench.auditing.engine import Protocol, audit
-from cfbench.auditing.interventions import Change, WithinSeries
-from cfbench.auditing.metrics import Accuracy
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset
 from cfbench.data.panel import Covariate
+from cfbench.data.task import Dataset
+from cfbench.evaluation.audit import AuditSettings, audit
+from cfbench.evaluation.interventions import Change, WithinSeries
+from cfbench.evaluation.metrics import Accuracy
 from cfbench.models.interface import Forecast, Replica
 from cfbench.report.audit_page import audit_figures, audit_report
 from cfbench.report.series import Ranking
@@ -36,7 +36,7 @@ def audited(replicas=None, series=5, horizon=3, windows=2, gaps=False, clock=Non
     panel = panel_of(values, clock, covariates={"price": Covariate("known", noise(series, 40, seed=1))})
     dataset = Dataset("data", panel, horizon, windows)
     replicas = replicas or [LastValue(1.0), LastValue(1.1)]
-    return audit("model", replicas, dataset, Protocol(**{"interventions": WITHIN, **protocol})), dataset
+    return audit("model", replicas, dataset, AuditSettings(**{"interventions": WITHIN, **protocol})), dataset
 
 
 def lines(ax):

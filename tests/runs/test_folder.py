@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from cfbench.errors import RunError
 from cfbench.runs.files import csv_text, read_table, write_table
-from cfbench.runs.folder import Folder, claim, settings_hash, slug
+from cfbench.runs.folder import Folder, claim, slug
+from cfbench.runs.settings import settings_hash
 
 
 @pytest.fixture

@@ -57,14 +57,14 @@ def test_the_report_covers_them(tmp_path, capsys):
     assert sorted(reported["value"]) == pytest.approx(sorted(saved["value"]))
 
 
-def test_an_interrupted_run_resumes_with_the_added_settings_off(tmp_path, monkeypatch, capsys):
+def test_an_interrupted_run_resumes_with_the_settings_that_it_had(tmp_path, monkeypatch, capsys):
     run = shutil.copytree(HERE / "interrupted", tmp_path / "deepar")
     monkeypatch.chdir(tmp_path)
     write_sales(tmp_path / "sales.csv")
     command = ["train", "model=deepar", "model.width=4", "dataset=file", "dataset.path=sales.csv"]
     command += ["dataset.horizon=3", "trainer.max_steps=20", "samples=8", "intervention=[within_ts]"]
     command += ["report=false", "out=deepar"]
-    assert main(command) == 1 and "model.slips" in capsys.readouterr().err
+    assert main(command) == 1 and "model.dropout" in capsys.readouterr().err
     assert main([*command, "model.slips=0", "model.dropout=0.0"]) == 0
     assert json.loads((run / "run.json").read_text())["format_version"] == 3
     then, now = (pd.read_csv(folder / "results.csv")["value"] for folder in (FOLDERS / "deepar", run))

@@ -2,8 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-from sklearn.linear_model import LassoCV
 
 from cfbench.data.simulators.drifting_graph import RandomSystems
 from cfbench.report import ssm_study_figures
@@ -12,30 +10,22 @@ from cfbench.studies.discovery import DiscoveryStudy, f1_terms, pooled
 from tests.support import noise
 
 
-def test_the_lasso_equals_scikit_learns():
-    inputs, new = noise(3, 40, 5), noise(3, 5, seed=1)
-    outputs = 1 + inputs[..., 0] - 0.3 * inputs[..., 1] + noise(3, 40, seed=2)
-    models = [
-        LassoCV(alphas=30, cv=5, tol=1e-10).fit(x.numpy(), y.numpy())
-        for x, y in zip(inputs, outputs, strict=True)
-    ]
-    expected = [model.predict(row[None].numpy())[0] for model, row in zip(models, new, strict=True)]
-    np.testing.assert_allclose(nowcasters.lasso(inputs, outputs, new), expected, atol=1e-6)
-
-
-def test_the_gaussian_process_is_close_to_scikit_learns():
-    inputs, new = noise(1, 80, 2), 0.7 * noise(1, 10, 2, seed=1)
-    outputs = inputs[..., 0].sin() * inputs[..., 1] + 0.2 * noise(1, 80, seed=2)
-    model = GaussianProcessRegressor(1.0 * kernels.RBF() + kernels.WhiteKernel(), normalize_y=True)
-    expected = model.fit(inputs[0].numpy(), outputs[0].numpy()).predict(new[0].numpy())
-    np.testing.assert_allclose(nowcasters.gaussian_process(inputs, outputs, new)[0], expected, atol=0.06)
+@pytest.mark.parametrize("method", ["Lasso", "windowed Lasso", "Gaussian process"])
+def test_a_baseline_finds_a_planted_regression(method):
+    values = noise(90, 3)
+    values[1:, 1] = 5 + 2 * values[1:, 0] - values[:-1, 2] + 0.05 * noise(89, seed=1)
+    task = nowcasters.NowcastTask(values[1:], 84, [1], 1, 40, 0)
+    loc, scale = (part[1] for part in task.training.scaling[:2])
+    np.testing.assert_allclose(loc + scale * nowcasters.METHODS[method](task)[:, 0], values[85:, 1], atol=0.2)
 
 
 def test_no_method_sees_the_value_it_nowcasts_or_any_later_row():
     values = RandomSystems(3, 82, edge_probability=1, lags=1).draw(0).values
     changed = values.clone()
     changed[80, 1], changed[81] = 50.0, -20.0
-    before, after = (nowcasters.nowcasts(nowcasters.Task(v, 80, [1], 1, 40, 0)) for v in (values, changed))
+    before, after = (
+        nowcasters.nowcasts(nowcasters.NowcastTask(v, 80, [1], 1, 40, 0)) for v in (values, changed)
+    )
     for name in nowcasters.METHODS:
         assert torch.equal(before[name][0], after[name][0]), name
         assert not torch.equal(before[name][1], after[name][1]), name

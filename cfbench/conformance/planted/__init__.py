@@ -12,7 +12,7 @@ from cfbench.conformance.outcomes import FAILED, NOT_APPLICABLE, PASSED, NotAppl
 from cfbench.conformance.planted import forecasts, interventions
 from cfbench.conformance.planted.case import Case
 from cfbench.errors import ModelError, require_choice, require_count
-from cfbench.models.adapters.given import as_forecaster
+from cfbench.models.external.ensemble import as_forecaster
 
 FAMILIES = {family.__name__: family for family in (*forecasts.FAMILIES, *interventions.FAMILIES)}
 COLUMNS = ["family", "outcome", "measure", "value", "least", "most"]

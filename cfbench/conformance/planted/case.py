@@ -10,14 +10,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cfbench.auditing.engine import forecast_all
 from cfbench.conformance.outcomes import NotApplicable
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate, Panel
 from cfbench.data.windows import hold_out
-from cfbench.models.interface import HIGH, LOW, Forecast, Forecaster, Plan, Replica
-from cfbench.models.transformed import observing
+from cfbench.models.ensemble import Ensemble
+from cfbench.models.interface import HIGH, LOW, FitSettings, Forecast, Forecaster, Replica
 from cfbench.randomness import Uniforms, stream
 
 SERIES, LENGTH, HORIZON = 16, 280, 14
@@ -65,12 +64,11 @@ class Fitted:
         query = self.query.edited(edits)
         if query.forced is not None and not self.replica.takes_forced_values:
             raise NotApplicable("the model takes no forced future values")
-        return forecast_all(
-            observing([self.replica], self.query.history), query, Uniforms.keyed(0, 0, query.history.ids, 100)
-        )[0]
+        ensemble = Ensemble([self.replica]).observing(self.query.history)
+        return ensemble.forecast([query], [Uniforms.keyed(0, 0, query.history.ids, 100)])[0]
 
     def mean(self, edits: Sequence[Edit] = ()) -> Tensor:
-        return self.forecast(edits).centre
+        return self.forecast(edits).point
 
     def coverage(self) -> list[Measure]:
         """Of the 80% interval, if the model gives one."""
@@ -133,7 +131,7 @@ class Case:
         panel = Panel.of([f"s{row:03}" for row in range(len(values))], values, clock, None, covariates)
         dataset = hold_out(self.family, panel, horizon)
         train = panel.until(dataset.cutoff(0) - unseen)
-        replica = self.model.fit(train, Plan(horizon, replicas=1, seed=self.seed))[0]
+        replica = self.model.fit(train, FitSettings(horizon, replicas=1, seed=self.seed))[0]
         return Fitted(replica, dataset.query(0), values[:, -horizon:])
 
     def fit_with_levers(self, values: Tensor, **known: Tensor | Covariate) -> Fitted:

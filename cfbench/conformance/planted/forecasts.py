@@ -101,9 +101,9 @@ def few_seasons(case: Case) -> Iterator[Measure]:
 
 def skewed_growth(case: Case) -> Iterator[Measure]:
     """Log-normal values, whose mean is 1.2 times their median."""
-    deviation = 0.6
-    fitted = case.fit(100 * (deviation * case.normal()).exp())
-    yield near("the mean", fitted.mean(), 100 * math.exp(deviation**2 / 2), 0.12)
+    std = 0.6
+    fitted = case.fit(100 * (std * case.normal()).exp())
+    yield near("the mean", fitted.mean(), 100 * math.exp(std**2 / 2), 0.12)
     yield from fitted.coverage()
 
 
@@ -127,7 +127,7 @@ def units(case: Case) -> Iterator[Measure]:
     values = case.weekly()[0]
     values[0] = 100
     huge, tiny = (case.fit(values[:4] * unit).forecast() for unit in (2.0**40, 2.0**-40))
-    yield near("the constant series", tiny.centre[0] * 2.0**40, 100, 1e-6)
+    yield near("the constant series", tiny.point[0] * 2.0**40, 100, 1e-6)
     parts = [
         (a, b * 2.0**80) for a, b in zip(huge[:2], tiny[:2], strict=True) if a is not None and b is not None
     ]

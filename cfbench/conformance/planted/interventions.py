@@ -75,7 +75,7 @@ def forced_zero(case: Case) -> Iterator[Measure]:
     forced = case.fit(sales, price=price).forecast(_one_cell(0, 2, 0.0))
     parts = [part[0, 2].flatten() for part in forced[:2] if part is not None]
     yield at_most("the forecast of a step forced to 0", torch.cat(parts), 0)
-    yield near("the second week", forced.centre[0, 7:], mean[0, -7:], 0.15)
+    yield near("the second week", forced.point[0, 7:], mean[0, -7:], 0.15)
 
 
 def large_edit(case: Case) -> Iterator[Measure]:
@@ -83,9 +83,9 @@ def large_edit(case: Case) -> Iterator[Measure]:
     values = case.normal()
     for step in range(1, LENGTH):
         values[:, step] += 0.7 * values[:, step - 1]
-    fitted, deviation = case.fit(values), float(values.std())
+    fitted, std = case.fit(values), float(values.std())
     small, large = (
-        fitted.mean(fitted.setting(None, torch.full((SERIES, 1), size * deviation).double(), -1))[:, 0].mean()
+        fitted.mean(fitted.setting(None, torch.full((SERIES, 1), size * std).double(), -1))[:, 0].mean()
         for size in (40, 400)
     )
     yield Measure("the ratio of the responses, whose truth is 10", float(large / small), 5, 20)

@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from cfbench.data.dataset import Dataset
 from cfbench.data.limits import require_windows
 from cfbench.data.readers.layout import Layout
 from cfbench.data.readers.read import read_panel
+from cfbench.data.task import Dataset
 from cfbench.data.windows import hold_out
 
 

@@ -11,9 +11,9 @@ import torch
 
 from cfbench.data import catalog
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset
 from cfbench.data.limits import require_windows
 from cfbench.data.panel import Panel
+from cfbench.data.task import Dataset
 from cfbench.data.windows import hold_out
 from cfbench.errors import require_count
 

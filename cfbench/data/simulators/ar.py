@@ -9,13 +9,13 @@ from torch import Tensor
 
 from cfbench import theory
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset
 from cfbench.data.simulators.base import Simulator
-from cfbench.data.simulators.dials import burn_in, require_within, spread_scales
 from cfbench.data.simulators.linear import LinearOracle
+from cfbench.data.simulators.shared_settings import burn_in, require_within, spread_scales
+from cfbench.data.task import Dataset
 from cfbench.errors import require_count
+from cfbench.inference.linear_system import System
 from cfbench.randomness import stream
-from cfbench.theory.linear_system import System
 
 PARTIAL_RATIO = -0.75  # of each partial autocorrelation to the one before: a smooth, oscillating series
 MOST_KAPPA = 100_000

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset, Oracle
 from cfbench.data.limits import require_panel_fits, require_windows
 from cfbench.data.panel import Covariate, Panel
+from cfbench.data.task import Dataset, Oracle
 from cfbench.data.windows import hold_out
 from cfbench.errors import require_count
 from cfbench.specs import Described

@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset, Oracle, Truth
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Panel
 from cfbench.data.simulators.base import Simulator
-from cfbench.data.simulators.dials import burn_in, require_within
 from cfbench.data.simulators.linear import LinearOracle
+from cfbench.data.simulators.shared_settings import burn_in, require_within
+from cfbench.data.task import Dataset, Oracle, Truth
+from cfbench.inference.linear_system import System
 from cfbench.randomness import stream
-from cfbench.theory.linear_system import System
 
 
 class Confounded(Simulator):
@@ -45,7 +45,7 @@ class Confounded(Simulator):
 
     def load(self, seed: int) -> Dataset:
         # In the settled Kalman filter's form, a series' second member is the expected next z given the
-        # history. The series have the same law as in the equations above, with edits or without.
+        # history. The series have the same distribution as in the equations above, with edits or without.
         slack = self.strength**2 + self.persistence**2 - 1
         uncertainty = (slack + math.sqrt(slack**2 + 4 * self.strength**2)) / 2
         surprise, gain = math.sqrt(1 + uncertainty), self.persistence * uncertainty / (1 + uncertainty)

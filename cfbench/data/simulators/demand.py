@@ -17,14 +17,14 @@ from torch import Tensor
 
 from cfbench.data import masked
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset, Oracle, Truth
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
 from cfbench.data.simulators.base import Simulator
 from cfbench.data.simulators.linear import LinearOracle
+from cfbench.data.task import Dataset, Oracle, Truth
 from cfbench.errors import InputError, require_choice, require_number, require_share
+from cfbench.inference.linear_system import System
 from cfbench.randomness import stream
-from cfbench.theory.linear_system import System
 
 LEVERS = ("price", "promo")
 SPELL_DAYS = 4  # how long a price, and a promotion or its absence, lasts on average

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 
 from cfbench.errors import InputError, require_count
+from cfbench.inference import mixture
+from cfbench.inference.drift import Drift
+from cfbench.inference.structural import Structure
 from cfbench.randomness import stream
-from cfbench.theory import mixture
-from cfbench.theory.drift import Drift
-from cfbench.theory.rollout import Wiring, rollout
 
 
 class DriftingSystem(NamedTuple):
-    """One system's laws and one history of it, in float64. An equation has a slot for each edge into it."""
+    """One system's parameters and one history of it, in float64. An equation has a slot for each edge."""
 
-    wiring: Wiring
+    structure: Structure
     mean: Tensor  # [slots, variables] of the coefficients; an empty slot has no mean and no drift
     drift: Drift  # [slots, variables]
     level: Tensor  # [variables] mean of the log variances
@@ -34,7 +34,7 @@ class DriftingSystem(NamedTuple):
 
     def paths(self) -> dict[tuple[int, int, int], Tensor]:
         """Each edge (cause, effect, lag), with its coefficient [time]."""
-        cause, lag = self.wiring
+        cause, lag = self.structure
         return {
             (int(cause[slot, effect]), effect, int(lag[slot, effect])): self.coefficients[:, slot, effect]
             for slot, effect in (cause >= 0).nonzero().tolist()
@@ -84,8 +84,8 @@ class RandomSystems:
         flat = linked.flatten(0, 1)  # [lag × cause, effect]
         slots = flat.byte().argsort(dim=0, descending=True, stable=True)[: max(1, int(flat.sum(0).max()))]
         used = flat.gather(0, slots)
-        wiring = Wiring((slots % count).where(used, -1), slots // count * used)
-        own = wiring.cause == torch.arange(count)
+        structure = Structure((slots % count).where(used, -1), slots // count * used)
+        own = structure.cause == torch.arange(count)
 
         shape = used.shape
         moves = used & ~own & self.drifting
@@ -103,8 +103,10 @@ class RandomSystems:
         )
         shocks = (log_variances.exp() * scales).sqrt() * normals(self.steps, count)
         rest, free = torch.zeros(self.lags, count, 1), torch.full((self.steps, count, 1), torch.nan)
-        values = rollout(wiring, rest, free, coefficients[..., None], shocks[..., None])[..., 0]
+        values = structure.roll(rest, free, lambda step: coefficients[step, ..., None], shocks[..., None])[
+            ..., 0
+        ]
         observed = uniform(0, 1, self.steps, count) >= self.missing
         return DriftingSystem(
-            wiring, mean, drift, level, volatility, coefficients, log_variances, shocks, values, observed
+            structure, mean, drift, level, volatility, coefficients, log_variances, shocks, values, observed
         )

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from cfbench.data.dataset import Oracle, Truth
 from cfbench.data.edits import Edit, Query
-from cfbench.theory.linear_system import System
+from cfbench.data.task import Oracle, Truth
+from cfbench.inference.linear_system import System
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,6 @@ class LinearOracle(Oracle):
         )
         past = query.history.last(system.reach).values[:, system.past(query.horizon)]
         start = grouped(past)[..., None].expand(-1, -1, -1, 2)
-        paths, variance = system.forecast(
-            start, drive, None if query.forced is None else grouped(query.forced)
-        )
+        forced = None if query.forced is None else grouped(query.forced)
+        paths, variance = system.roll(start, drive, forced), system.variance(horizon, forced)
         return Truth(*(part.mT.flatten(0, 1) for part in (paths[..., 0], variance, paths[..., 1])))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,17 +10,18 @@ from torch import Tensor
 
 from cfbench import pool
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset, Oracle, Truth
 from cfbench.data.edits import Edit, Query
 from cfbench.data.simulators.base import Simulator
-from cfbench.data.simulators.dials import require_within, spread_scales
 from cfbench.data.simulators.laws import LAWS, NonlinearMap
+from cfbench.data.simulators.shared_settings import require_within, spread_scales
+from cfbench.data.task import Dataset, Oracle, Truth
 from cfbench.errors import require_choice
+from cfbench.inference.rollout import past_steps, rollout
 from cfbench.randomness import stream
 
 BURN_IN = 300
 PATHS = 2048
-SERIES_PER_CHUNK = 32
+SERIES_PER_CHUNK, STEPS_PER_CHUNK = 32, 2048  # the second is series × horizon
 
 
 class NonlinearAR(Simulator):
@@ -45,9 +46,9 @@ class NonlinearAR(Simulator):
         law, generator = LAWS[self.law], stream(seed, "nonlinear", self.law)
         scale = spread_scales(self.series, self.spread, generator)
         noise = torch.randn(BURN_IN + self.length, self.series, generator=generator, dtype=torch.float64)
-        means = torch.stack(list(_means(law, noise.new_zeros(max(law.lags), self.series), noise)))
+        values = _paths(law, noise.new_zeros(max(law.lags), self.series), noise)
         oracle = NonlinearOracle(law, scale, noise[BURN_IN:], seed)
-        return self.dataset((means + noise)[BURN_IN:].T * scale, Clock(), oracle)
+        return self.dataset(values[BURN_IN:].T * scale, Clock(), oracle)
 
 
 @dataclass(frozen=True)
@@ -69,26 +70,21 @@ class NonlinearOracle(Oracle):
         def moments(rows: slice) -> Tensor:
             """[2, horizon, rows]"""
             generator = stream(self.seed, "truth", cutoff, rows.start)
-            shape = (rows.stop - rows.start, PATHS // 2)
-            halves = (torch.randn(shape, generator=generator).double() for _ in range(horizon))
-            noise = (torch.cat([half, -half], 1) for half in halves)
-            steps = _means(self.law, start[:, rows, None], noise, forced[:, rows, None])
-            return torch.stack([torch.stack(torch.var_mean(step, 1, correction=0)) for step in steps], 1)
+            half = torch.randn(horizon, rows.stop - rows.start, PATHS // 2, generator=generator).double()
+            noise = torch.cat([half, -half], 2)
+            paths = _paths(self.law, start[:, rows, None], noise, forced[:, rows, None])
+            # A step's own noise is known exactly, so only the rest is averaged.
+            return torch.stack(torch.var_mean(paths - noise * free[:, rows, None], 2, correction=0))
 
-        variance, mean = torch.cat(pool.run(moments, pool.chunks(len(self.scale), SERIES_PER_CHUNK)), 2)
-        outcome = torch.stack(list(_means(self.law, start, own, forced))) + own * free
+        chunks = pool.chunks(len(self.scale), min(SERIES_PER_CHUNK, STEPS_PER_CHUNK // horizon))
+        variance, mean = torch.cat(pool.run(moments, chunks), 2)
+        outcome = _paths(self.law, start, own, forced)
         return Truth(mean.T * self.scale, (variance + free).T * self.scale.square(), outcome.T * self.scale)
 
 
-def _means(
-    law: NonlinearMap, start: Tensor, noise: Tensor | Iterator[Tensor], forced: Tensor | None = None
-) -> Iterator[Tensor]:
-    """Each step's value before its own noise is added. Time comes first in all arguments."""
-    recent = list(start)
-    for step, shock in enumerate(noise):
-        mean = law.mean(*(recent[-lag] for lag in law.lags))
-        if forced is not None:
-            free = forced[step].isnan()
-            mean, shock = mean.where(free, forced[step]), shock * free
-        recent = [*recent[1:], mean + shock]
-        yield mean
+def _paths(law: NonlinearMap, history: Tensor, noise: Tensor, forced: Tensor | None = None) -> Tensor:
+    """Time comes first in all arguments."""
+    lags = torch.tensor(law.lags)
+    return rollout(
+        lambda _, lagged: law.mean(*lagged), lags, history[past_steps(lags, len(noise))], noise, forced
+    )

@@ -7,12 +7,12 @@ import pandas as pd
 import torch
 
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset
 from cfbench.data.simulators.base import Simulator
 from cfbench.data.simulators.linear import LinearOracle
+from cfbench.data.task import Dataset
 from cfbench.errors import require_count
+from cfbench.inference.linear_system import System
 from cfbench.randomness import stream
-from cfbench.theory.linear_system import System
 
 SHORT_TERM = (1.0, -1.2, 0.35)  # 1 - 1.2 B + 0.35 B²: neighbours are alike, which is what misleads a fit
 SEASONAL_MEMORY = 0.85

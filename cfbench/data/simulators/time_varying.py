@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset, Oracle, Truth
 from cfbench.data.edits import Edit, Query
 from cfbench.data.simulators.base import Simulator
 from cfbench.data.simulators.drifting_graph import DriftingSystem, RandomSystems
+from cfbench.data.task import Dataset, Oracle, Truth
+from cfbench.inference import mixture
+from cfbench.inference.drift import Drift
 from cfbench.randomness import stream
-from cfbench.theory import mixture
-from cfbench.theory.drift import Drift
-from cfbench.theory.rollout import rollout
 
 PATHS = 2048
 
@@ -72,24 +71,28 @@ class TimeVaryingOracle(Oracle):
         def normals(*shape: int) -> Tensor:
             return torch.randn(*shape, PATHS // 4, generator=generator).double()
 
-        def drifted(law: Drift, centre: Tensor, past: Tensor) -> Tensor:
+        def drifted(process: Drift, loc: Tensor, past: Tensor) -> Tensor:
             """Mirrored pairs of paths."""
-            noise = normals(horizon, *centre.shape)
-            start = (past[:cutoff] - centre)[-law.order :, ..., None].expand(-1, *centre.shape, PATHS // 2)
-            paths = Drift(*(part[..., None] for part in law)).extend(start, torch.cat([noise, -noise], -1))
-            return centre[..., None] + paths
+            noise = normals(horizon, *loc.shape)
+            start = (past[:cutoff] - loc)[-process.order :, ..., None].expand(-1, *loc.shape, PATHS // 2)
+            paths = Drift(*(part[..., None] for part in process)).extend(
+                start, torch.cat([noise, -noise], -1)
+            )
+            return loc[..., None] + paths
 
-        def run(coefficients: Sequence[Tensor] | Tensor, shocks: Tensor) -> Tensor:
-            history = torch.nn.functional.pad(line[:cutoff], (0, 0, int(system.wiring.lag.max()), 0))
-            recent = history[len(history) - int(system.wiring.lag.max()) :, :, None]
-            return rollout(system.wiring, recent, line[cutoff:, :, None], coefficients, shocks)[:, rows]
+        def run(coefficients: Callable[[int], Tensor], shocks: Tensor) -> Tensor:
+            history = torch.nn.functional.pad(line[:cutoff], (0, 0, int(system.structure.lag.max()), 0))
+            recent = history[len(history) - int(system.structure.lag.max()) :, :, None]
+            return system.structure.roll(recent, line[cutoff:, :, None], coefficients, shocks)[:, rows]
 
         variances = drifted(system.volatility, system.level, system.log_variances).exp()
         weights = mixture.weights(torch.tensor(self.outlier_rate, dtype=torch.float64))
         shocks = (variances * (weights @ weights.new_tensor(mixture.SCALES))).sqrt()
         shocks *= normals(horizon, len(system.level), 2).flatten(2)
         coefficients = drifted(system.drift, system.mean, system.coefficients)
-        paths = run([torch.cat([step, step], -1) for step in coefficients], torch.cat([shocks, -shocks], -1))
+        paths = run(lambda step: coefficients[step].repeat(1, 1, 2), torch.cat([shocks, -shocks], -1))
         ahead = slice(cutoff, cutoff + horizon)
-        outcome = run(system.coefficients[ahead, ..., None], system.shocks[ahead, :, None])[..., 0]
+        outcome = run(
+            lambda step: system.coefficients[cutoff + step, ..., None], system.shocks[ahead, :, None]
+        )[..., 0]
         return Truth(paths.mean(2).T, paths.var(2, correction=0).T, outcome.T)

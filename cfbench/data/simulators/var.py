@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from cfbench.data.clock import Clock
-from cfbench.data.dataset import Dataset
 from cfbench.data.simulators.base import Simulator
-from cfbench.data.simulators.dials import burn_in, require_within
 from cfbench.data.simulators.linear import LinearOracle
+from cfbench.data.simulators.shared_settings import burn_in, require_within
+from cfbench.data.task import Dataset
 from cfbench.errors import InputError, require_count
+from cfbench.inference.linear_system import System
 from cfbench.randomness import stream
-from cfbench.theory.linear_system import System
 
 OWN_LAGS = (0.7, -0.2)
 COUPLING = 0.35  # from the series before, around a ring; small enough for any ring to be stable

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from cfbench.data.panel import Panel
-from cfbench.models.neural.windows import Holidays, WindowDataset, Windows
+from cfbench.models.neural.windows import Augmentation, WindowDataset, Windows
 from cfbench.preprocessing.seasons import week_of
 from cfbench.randomness import categorical
 
 MIN_STEPS = 300
 EPOCHS = 30  # passes over the data that a network this small takes without memorising it
 VALIDATION_SHARE = 0.15
-SLIPS, SLIPS_FROM_WEEKS = 0.25, 26  # on a few weeks of data they gain nothing
 
 
 def default_steps(train: Panel, per_step: int, most: int) -> int:
@@ -32,24 +31,20 @@ def validation_steps(train: Panel, values_seen: int) -> int:
 class Batches:
     """Windows whose loss counts only the columns from `start` to `stop`.
 
-    Over a holiday the same day of earlier weeks misleads. A long history holds too few such days to teach
-    that, so the share `slips` of its windows imitate one.
+    The share `augmented_share` imitates a holiday, over which the same day of earlier weeks misleads.
     """
 
     def __init__(
-        self, resident: WindowDataset, train: Panel, start: int, stop: int, slips: float = 0.0
+        self, dataset: WindowDataset, train: Panel, start: int, stop: int, augmented_share: float = 0.0
     ) -> None:
-        design = resident.design
-        self.resident, self.start, self.stop = resident, start, stop
-        week = week_of(design.season)
-        self.slips = (
-            slips if week in design.lags and train.typical_length() >= SLIPS_FROM_WEEKS * week else 0.0
-        )
+        spec = dataset.spec
+        self.dataset, self.start, self.stop = dataset, start, stop
+        self.augmented_share = augmented_share if week_of(spec.season) in spec.lags else 0.0
         first = train.first_observed()
         # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
-        self.earliest = (first + ((stop - first) // 3).clamp(1, design.scaling_steps)).clamp(start, stop - 1)
-        self.choices = (stop - design.span // 2 - self.earliest).clamp(min=1)
-        self.weights = (train.observed[:, start:stop].sum(1) * (resident.deviation.cpu() > 0)).double()
+        self.earliest = (first + ((stop - first) // 3).clamp(1, spec.scaling_steps)).clamp(start, stop - 1)
+        self.choices = (stop - spec.span // 2 - self.earliest).clamp(min=1)
+        self.weights = (train.observed[:, start:stop].sum(1) * (dataset.scale.cpu() > 0)).double()
 
     def draw(self, count: int, *generators: torch.Generator) -> tuple[Windows, Tensor]:
         """`count` windows from each generator, and which of their steps count [batch, time]."""
@@ -57,23 +52,23 @@ class Batches:
         series_draw, origin_draw = torch.cat(draws, 1)
         rows = categorical(self.weights, series_draw)
         origins = self.earliest[rows] + (origin_draw * self.choices[rows]).long()
-        columns = origins[:, None] + torch.arange(self.resident.length) - self.resident.design.history
-        device = self.resident.values.device
+        columns = origins[:, None] + torch.arange(self.dataset.length) - self.dataset.spec.history
+        device = self.dataset.values.device
         counted = (columns >= self.start) & (columns < self.stop)
-        holidays = self._holidays(count, generators) if self.slips else None
-        return self.resident.windows(rows.to(device), origins.to(device), holidays), counted.to(device)
+        augmentation = self._augmentation(count, generators) if self.augmented_share else None
+        return self.dataset.windows(rows.to(device), origins.to(device), augmentation), counted.to(device)
 
-    def _holidays(self, count: int, generators: Sequence[torch.Generator]) -> Holidays:
-        """The week slips by 1 to 6 days, 2 to 5 days ago; or a lull began in the last 5.
+    def _augmentation(self, count: int, generators: Sequence[torch.Generator]) -> Augmentation:
+        """A time shift by 1 to 6 days, or amplitude augmentation by 0.5 to 1.1, up to 5 days back.
 
-        A lull would also shrink what covariates do, so beside them there is none.
+        The second would also shrink what covariates do, so beside them there is only the first.
         """
         chosen, size, when = torch.cat([torch.rand(3, count, generator=one) for one in generators], 1)
-        day, varying = self.resident.design.season, self.resident.known.shape[2] + self.resident.past.shape[2]
-        lull = chosen < (0.0 if varying else self.slips / 2)
-        holidays = Holidays(
-            began=torch.where(lull, (5 * day * when).long(), day * (2 + 4 * when).long()),
-            slip=day * (1 + 6 * size).long() * (~lull & (chosen < self.slips)),
-            swing=torch.where(lull, 0.5 + 0.6 * size, 1.0).double(),
+        day, varying = self.dataset.spec.season, self.dataset.known.shape[2] + self.dataset.past.shape[2]
+        rescaled = chosen < (0.0 if varying else self.augmented_share / 2)
+        augmentation = Augmentation(
+            began=torch.where(rescaled, (5 * day * when).long(), day * (2 + 4 * when).long()),
+            time_shift=day * (1 + 6 * size).long() * (~rescaled & (chosen < self.augmented_share)),
+            amplitude=torch.where(rescaled, 0.5 + 0.6 * size, 1.0).double(),
         )
-        return Holidays(*(part.to(self.resident.values.device) for part in holidays))
+        return Augmentation(*(part.to(self.dataset.values.device) for part in augmentation))

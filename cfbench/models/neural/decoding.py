@@ -35,14 +35,14 @@ def sample_levels(
     `uniforms` is [horizon, 2, series, samples]. The mean averages each step's conditional means rather
     than its draws, which removes that step's own sampling noise.
     """
-    design, (horizon, _, series, samples) = model.design, uniforms.shape
+    spec, (horizon, _, series, samples) = model.spec, uniforms.shape
     unit, last_season = windows.change_unit[:, None], model.last_season(windows).T[..., None]
     (floor, ceiling), limited = limits, torch.zeros_like(windows.intermittent)
 
     def as_levels(outputs: Tensor, numbers: Tensor, season_ago: Tensor) -> tuple[Tensor, Tensor]:
         draw, expected = model.head.draw(outputs, numbers)
         binds = expected.mean(-1).abs() > model.head.reach
-        if design.predicts_change:
+        if spec.predicts_change:
             draw, expected = season_ago.addcmul(draw, unit), season_ago.addcmul(expected, unit)
         kept = draw.clamp(floor, ceiling)
         mean = expected.mean(-1, keepdim=True)
@@ -55,19 +55,19 @@ def sample_levels(
         outputs = model.network(shared).transpose(0, 1)[:horizon, :, None].expand(-1, -1, samples, -1)
         return SamplePaths(*as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon]), limited)
 
-    step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : design.context], samples)
+    step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : spec.context], samples)
     weights = model.inputs.target_weights().contiguous()
-    lags = torch.tensor(design.lags, device=uniforms.device)
+    lags = torch.tensor(spec.lags, device=uniforms.device)
     levels, means = uniforms.new_empty(horizon, series, samples), uniforms.new_empty(horizon, series)
     fed_back = uniforms.new_empty(horizon, TARGET_CHANNELS, series, samples)
     # A path that fed on its own outliers would run away. The history, and so an edit, is never clipped.
-    reach = torch.stack([windows.level, windows.change])[..., : design.history].abs().amax(2, keepdim=True)
+    reach = torch.stack([windows.level, windows.change])[..., : spec.history].abs().amax(2, keepdim=True)
     reach = reach.clamp(min=LEAST_FEEDBACK)
     for ahead in range(horizon):
-        sampled = bisect_right(design.lags, ahead)  # how many lags now fall on the paths
+        sampled = bisect_right(spec.lags, ahead)  # how many lags now fall on the paths
         lagged = fed_back.index_select(0, ahead - lags[:sampled]).view(-1, series * samples)
-        outputs = step(Parts(shared[:, design.context + ahead], weights[:sampled].flatten(0, 1).T, lagged))
-        season_ago = levels[ahead - design.season] if ahead >= design.season else last_season[ahead]
+        outputs = step(Parts(shared[:, spec.context + ahead], weights[:sampled].flatten(0, 1).T, lagged))
+        season_ago = levels[ahead - spec.season] if ahead >= spec.season else last_season[ahead]
         levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
         torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
         fed_back[ahead].clamp_(-reach, reach)
@@ -81,15 +81,14 @@ def path_limits(
 
     Cutting off an intermittent series' paths at 0 would raise their mean.
     """
-    deviation = windows.deviation.where(windows.deviation > 0, 1.0)[:, None]
-    centre, scale, log = (
-        one.to(deviation.device)
-        for one in (encoded.centre[:, :1], encoded.scale[:, None], encoded.log[:, None])
+    scale = windows.scale.where(windows.scale > 0, 1.0)[:, None]
+    target_loc, target_scale, log = (
+        one.to(scale.device) for one in (encoded.loc[:, :1], encoded.scale[:, None], encoded.log[:, None])
     )
     low, high = windows.level[:, :history].aminmax(dim=1, keepdim=True)
     margin, zero = (
-        math.log(LOG_MARGIN) / scale / deviation,
-        (-centre / scale - windows.centre[:, None]) / deviation,
+        math.log(LOG_MARGIN) / target_scale / scale,
+        (-target_loc / target_scale - windows.loc[:, None]) / scale,
     )
-    zero = zero.where(~windows.intermittent[:, None] & (scale > 0) & non_negative, -torch.inf)
+    zero = zero.where(~windows.intermittent[:, None] & (target_scale > 0) & non_negative, -torch.inf)
     return (low - margin).where(log, zero).float(), (high + margin).where(log, torch.inf).float()

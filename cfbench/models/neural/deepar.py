@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from cfbench.errors import require_count, require_share
 from cfbench.models.interface import Training
-from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
+from cfbench.preprocessing.target import ADJUSTMENTS
 
 LONG_STEPS, LONG_DROPOUT = 3000, 0.15
 
@@ -82,14 +82,19 @@ class DeepAR(Neural):
         dropout: float | None = None,
         context: int | None = None,
         target: str = "auto",
-        slips: float = SLIPS,
+        slips: float = 0.0,
         log: bool | None = None,
+        adjust: Sequence[str] = ADJUSTMENTS,
+        early_stopping: bool = True,
+        scale_floor: bool = True,
     ) -> None:
         require_count("model.layers", layers, most=16)
         if dropout is not None:
             require_share("model.dropout", dropout)
         self.layers, self.dropout = layers, dropout
-        super().__init__(DeepARNetwork, width, None, context, target, slips, log)
+        super().__init__(
+            DeepARNetwork, width, None, context, target, slips, log, adjust, early_stopping, scale_floor
+        )
 
     def _network(self, sizes: Sizes, training: Training) -> nn.Module:
         by_rule = LONG_DROPOUT if (training.max_steps or 0) > LONG_STEPS else 0.0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.errors import InputError, require_choice, require_count, require_share
-from cfbench.models.interface import Forecaster, Plan, Replica, State, Training
+from cfbench.errors import InputError, require_choice, require_count, require_flags, require_share
+from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training, with_choices
 from cfbench.models.neural import global_generator
-from cfbench.models.neural.batches import SLIPS, Batches, default_steps, validation_steps
+from cfbench.models.neural.batches import Batches, default_steps, validation_steps
 from cfbench.models.neural.decoding import LOG_MARGIN, path_limits, sample_levels
-from cfbench.models.neural.design import WindowSpec
-from cfbench.models.neural.heads import LAST_EDGE, Bins, StudentT
+from cfbench.models.neural.heads import LAST_EDGE, BinnedHead, StudentTHead
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import HorizonNetwork, Sizes, StepNetwork
+from cfbench.models.neural.window_spec import WindowSpec, least_scale
 from cfbench.models.neural.windows import WindowDataset
 from cfbench.models.transformed import Prediction, TransformedReplica
-from cfbench.preprocessing.target import Encoded, TargetTransform
+from cfbench.preprocessing.target import ADJUSTMENTS, Encoded, TargetTransform, TransformSettings
 from cfbench.randomness import Uniforms
 
 PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 1_700_000  # few enough for a step to stay in a CPU's cache
@@ -35,8 +35,9 @@ class Neural(Forecaster):
 
     The distribution is a Student-t, or categorical over `bins` bins. `target` is `level`, `change` (over one
     season) or `auto`. A `context` of None is chosen from the data. `slips` is the share of training windows
-    that imitate a holiday, in long histories of hourly or finer data. `log` models the logarithm; by default
-    the data decides.
+    with time-shift or amplitude augmentation, in hourly or finer data. With `early_stopping`, a training
+    that could overfit keeps the weights that were best on validation windows. `scale_floor` is
+    `window_spec.least_scale`, and `TransformSettings` explains `log` and `adjust`.
     """
 
     most_steps = 1500
@@ -49,52 +50,69 @@ class Neural(Forecaster):
         bins: int | None = None,
         context: int | None = None,
         target: str = "auto",
-        slips: float = SLIPS,
+        slips: float = 0.0,
         log: bool | None = None,
+        adjust: Sequence[str] = ADJUSTMENTS,
+        early_stopping: bool = True,
+        scale_floor: bool = True,
     ) -> None:
         require_count("model.width", width, most=4096)
         require_choice("model.target", target, ("auto", "level", "change"))
         require_share("model.slips", slips)
-        require_choice("model.log", log, (None, True, False))
+        require_flags(early_stopping=early_stopping, scale_floor=scale_floor)
         if bins is not None:
             require_count("model.bins", bins, least=8, most=4096)
         if context is not None:
             require_count("model.context", context, most=10_000)
         self.network, self.width, self.bins, self.context, self.target = network, width, bins, context, target
-        self.slips, self.log = slips, log
+        self.slips, self.transform = slips, TransformSettings(log, adjust)
+        self.early_stopping, self.scale_floor = early_stopping, scale_floor
 
-    def fit(self, train: Panel, plan: Plan) -> list[Replica]:
-        transform, train = _on_one_scale(*TargetTransform.fit(train, self.log, seasonal="short"))
-        design, device = (
-            WindowSpec.choose(train, plan.horizon, self.context, self.target, bool(transform.log.any())),
-            plan.training.device,
-        )
+    def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
+        transform, train = _on_one_scale(*TargetTransform.fit(train, self.transform, seasonal="short"))
+        spec = WindowSpec.choose(train, settings.horizon, self.context, self.target)
+        if self.scale_floor:
+            spec = replace(spec, least_scale=least_scale(train, spec.season, bool(transform.log.any())))
+        device = settings.training.device
         models = [
-            self._build(design, plan.horizon, plan.training, plan.seed, k) for k in range(plan.replicas)
+            self._build(spec, settings.horizon, settings.training, settings.seed, k)
+            for k in range(settings.replicas)
         ]
         models[0].require_sound_network()
         from cfbench.models.neural import training  # Lightning takes seconds to import
 
-        design = models[0].design
-        per_step = plan.training.batch_size * (design.context + design.span)
-        steps = plan.training.max_steps or default_steps(train, per_step, self.most_steps)
-        schedule = training.Schedule(steps, plan.training.learning_rate or self.learning_rate)
-        resident = WindowDataset(Query(train, 0), design, design.span, transform.intermittent, device)
-        split = train.length - validation_steps(train, steps * per_step)
-        validation = Batches(resident, train, split, train.length) if split < train.length else None
+        spec = models[0].spec
+        per_step = settings.training.batch_size * (spec.context + spec.span)
+        steps = settings.training.max_steps or default_steps(train, per_step, self.most_steps)
+        schedule = training.Schedule(steps, settings.training.learning_rate or self.learning_rate)
+        dataset = WindowDataset(Query(train, 0), spec, spec.span, transform.intermittent, device)
+        split = train.length - validation_steps(train, steps * per_step) * self.early_stopping
+        validation = Batches(dataset, train, split, train.length) if split < train.length else None
         models = training.train(
             [model.to(device) for model in models],
-            Batches(resident, train, 0, split, self.slips),
+            Batches(dataset, train, 0, split, self.slips),
             validation,
             schedule,
-            plan,
+            settings,
         )
-        return [NeuralReplica(model, transform, plan.horizon, device) for model in models]
+        chosen = {
+            "context": spec.context,
+            "target": "change" if spec.predicts_change else "level",
+            "lags": list(spec.lags),
+            "early_stopping": validation is not None,
+            "scale_floor": any(spec.least_scale),
+        }
+        return with_choices(
+            (NeuralReplica(model, transform, settings.horizon, device) for model in models),
+            model=chosen | transform.chosen(),
+            trainer={
+                "max_steps": steps,
+                "learning_rate": schedule.learning_rate,
+            },
+        )
 
     def restore(self, state: State, training: Training) -> Replica:
-        model = self._build(
-            WindowSpec.restore(state["design"]), state["horizon"], training, seed=0, replica=0
-        )
+        model = self._build(WindowSpec.restore(state["spec"]), state["horizon"], training, seed=0, replica=0)
         model.load_state_dict(state["weights"])
         return NeuralReplica(
             model, TargetTransform.restore(state["transform"]), state["horizon"], training.device
@@ -103,27 +121,27 @@ class Neural(Forecaster):
     def _network(self, sizes: Sizes, training: Training) -> nn.Module:
         return self.network(sizes)
 
-    def _build(self, design: WindowSpec, horizon: int, training: Training, seed: int, replica: int) -> Model:
-        head = StudentT() if self.bins is None else Bins(self.bins)
+    def _build(self, spec: WindowSpec, horizon: int, training: Training, seed: int, replica: int) -> Model:
+        head = StudentTHead() if self.bins is None else BinnedHead(self.bins)
         with global_generator.keyed(seed, replica, "weights"):
-            network = self._network(Sizes(self.width, head.outputs, design.context, horizon), training)
+            network = self._network(Sizes(self.width, head.outputs, spec.context, horizon), training)
             if not isinstance(network, StepNetwork | HorizonNetwork):
                 raise InputError(f"{type(network).__name__} must be a cfbench.StepNetwork or HorizonNetwork.")
             if isinstance(network, HorizonNetwork):
-                design = replace(design, span=horizon)
-            return Model(design, self.width, network, head)
+                spec = replace(spec, span=horizon)
+            return Model(spec, self.width, network, head)
 
 
 def _on_one_scale(transform: TargetTransform, train: Panel) -> tuple[TargetTransform, Panel]:
-    """A network scales each window itself, and is told how large it is beside the others."""
+    """The transform with one loc and scale for all series: a network scales each window itself."""
     log, scale = transform.log, transform.scale
-    centre = transform.centre[log].nanmedian().where(log, 0.0) if log.any() else torch.zeros_like(scale)
-    return transform.rescaled(train, centre, scale.where(~log, 1.0) if log.any() else scale.nanmedian())
+    loc = transform.loc[log].nanmedian().where(log, 0.0) if log.any() else torch.zeros_like(scale)
+    return transform.rescaled(train, loc, scale.where(~log, 1.0) if log.any() else scale.nanmedian())
 
 
 class NeuralReplica(TransformedReplica):
     def __init__(self, model: Model, transform: TargetTransform, horizon: int, device: torch.device) -> None:
-        super().__init__(transform, model.design.coding.notes())
+        super().__init__(transform, model.spec.coding.notes())
         self.model, self.horizon, self.device = model.to(device).eval(), horizon, device
 
     def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
@@ -140,7 +158,7 @@ class NeuralReplica(TransformedReplica):
             *pool.run(lambda rows: self._predict(encoded, rows, uniforms), chunks), strict=True
         )
         limits = [f"a factor of {LOG_MARGIN} beyond the history's range"] * bool(encoded.log.any())
-        limits += [f"steps of {LAST_EDGE:g} times the usual size"] * isinstance(self.model.head, Bins)
+        limits += [f"steps of {LAST_EDGE:g} times the usual size"] * isinstance(self.model.head, BinnedHead)
         self.report_limit(
             f"The network's forecasts stop at {' or at '.join(limits)}", query.history, torch.cat(limited)
         )
@@ -148,25 +166,25 @@ class NeuralReplica(TransformedReplica):
 
     @torch.inference_mode()
     def _predict(self, encoded: Encoded, among: slice, uniforms: Uniforms) -> tuple[Prediction, Tensor]:
-        encoded, design = encoded.select(among), self.model.design
+        encoded, spec = encoded.select(among), self.model.spec
         query, rows = encoded.query, torch.arange(encoded.query.history.series, device=self.device)
         ahead = self.horizon if self.model.direct else query.horizon
-        resident = WindowDataset(query, design, ahead, self.transform.intermittent[among], self.device)
-        windows = resident.windows(rows, torch.full_like(rows, query.history.length))
+        dataset = WindowDataset(query, spec, ahead, self.transform.intermittent[among], self.device)
+        windows = dataset.windows(rows, torch.full_like(rows, query.history.length))
         numbers = (
             uniforms.select(among).draw(query.horizon, 2).permute(2, 3, 0, 1).contiguous().to(self.device)
         )
-        limits = path_limits(windows, design.history, encoded, self.transform.non_negative)
+        limits = path_limits(windows, spec.history, encoded, self.transform.non_negative)
         levels, means, limited = (part.cpu() for part in sample_levels(self.model, windows, numbers, limits))
-        centre, deviation = windows.centre.cpu()[:, None], windows.deviation.cpu()[:, None]
+        loc, scale = windows.loc.cpu()[:, None], windows.scale.cpu()[:, None]
         mean, quantiles, smearing = Prediction.sampled(
-            levels.transpose(0, 1), encoded.log_scale * deviation[:, 0], means.T
+            levels.transpose(0, 1), encoded.log_scale * scale[:, 0], means.T
         )
         return Prediction(
-            centre + deviation * mean, centre[..., None] + deviation[..., None] * quantiles, smearing
+            loc + scale * mean, loc[..., None] + scale[..., None] * quantiles, smearing
         ), limited
 
     def state(self) -> State:
         weights = {name: tensor.cpu() for name, tensor in self.model.state_dict().items()}
-        design, transform = self.model.design.state(), self.transform.state()
-        return {"design": design, "transform": transform, "horizon": self.horizon, "weights": weights}
+        spec, transform = self.model.spec.state(), self.transform.state()
+        return {"spec": spec, "transform": transform, "horizon": self.horizon, "weights": weights}

@@ -13,7 +13,7 @@ from torch.nn.functional import softplus
 from cfbench.randomness import categorical_in_two_steps, student_t
 
 LAST_EDGE = 30.0  # of the bins, in a window's usual changes or deviations
-GAUSSIAN_FREEDOM = 1e4
+GAUSSIAN_DF = 1e4
 
 
 class Head(nn.Module, ABC):
@@ -32,29 +32,27 @@ class Head(nn.Module, ABC):
         """A draw and the distribution's mean, each [...], from uniforms [2, ...]."""
 
 
-class StudentT(Head):
+class StudentTHead(Head):
     outputs = 3
 
     @staticmethod
     def _parameters_of(outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        location, scale, freedom = outputs.movedim(-1, 0).contiguous()
+        loc, scale, df = outputs.movedim(-1, 0).contiguous()
         # Under 3 degrees of freedom, outliers would rule the sample paths.
-        return 3 + 4 * softplus(freedom), location, softplus(scale) + 0.01
+        return 3 + 4 * softplus(df), loc, softplus(scale) + 0.01
 
     def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
-        # Written out, because torch's distribution raises on NaN before training can say what to lower.
-        freedom, location, scale = self._parameters_of(outputs)
-        freedom = freedom.masked_fill(intermittent, GAUSSIAN_FREEDOM)
-        half = (freedom + 1) / 2
-        normaliser = (freedom / 2).lgamma() - half.lgamma() + (math.pi * freedom).log() / 2 + scale.log()
-        return normaliser + half * (((target - location) / scale).square() / freedom).log1p()
+        df, loc, scale = self._parameters_of(outputs)
+        df = df.masked_fill(intermittent, GAUSSIAN_DF)
+        # Validation would raise on NaN before training can say what to lower.
+        return -torch.distributions.StudentT(df, loc, scale, validate_args=False).log_prob(target)
 
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-        freedom, location, scale = self._parameters_of(outputs)
-        return location + scale * student_t(freedom, *uniforms), location
+        df, loc, scale = self._parameters_of(outputs)
+        return loc + scale * student_t(df, *uniforms), loc
 
 
-class Bins(Head):
+class BinnedHead(Head):
     """A categorical distribution over signed bins, fine near 0 and coarse in the tails."""
 
     def __init__(self, count: int) -> None:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from cfbench.errors import ModelError
-from cfbench.models.neural.design import WindowSpec
 from cfbench.models.neural.heads import Head
 from cfbench.models.neural.inputs import Features, InputProjection
 from cfbench.models.neural.network import HorizonNetwork, StepNetwork
+from cfbench.models.neural.window_spec import WindowSpec
 from cfbench.models.neural.windows import Windows
 from cfbench.randomness import stream
 
@@ -24,11 +24,11 @@ class Examples(NamedTuple):
 
 
 class Model(nn.Module):
-    def __init__(self, design: WindowSpec, width: int, network: nn.Module, head: Head) -> None:
+    def __init__(self, spec: WindowSpec, width: int, network: nn.Module, head: Head) -> None:
         super().__init__()
-        self.design, self.inputs, self.network, self.head = (
-            design,
-            InputProjection(design, width),
+        self.spec, self.inputs, self.network, self.head = (
+            spec,
+            InputProjection(spec, width),
             network,
             head,
         )
@@ -41,12 +41,12 @@ class Model(nn.Module):
     @torch.no_grad()
     def require_sound_network(self) -> None:
         """A network that sees the value it predicts would train well and forecast nonsense."""
-        name, context = type(self.network).__name__, self.design.context
+        name, context = type(self.network).__name__, self.spec.context
         inputs, later = torch.randn(
-            2, 2, context + self.design.span, self.inputs.width, generator=stream("probe")
+            2, 2, context + self.spec.span, self.inputs.width, generator=stream("probe")
         )
         outputs = self.network.eval()(inputs)
-        expected = [2, self.design.span + (0 if self.direct else context), self.head.outputs]
+        expected = [2, self.spec.span + (0 if self.direct else context), self.head.outputs]
         found = list(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
         if found != expected:
             raise ModelError(
@@ -61,9 +61,9 @@ class Model(nn.Module):
 
     def examples(self, windows: Windows, counted: Tensor, batches: int = 1) -> list[Examples]:
         """Equal batches, in which the observed steps that are `counted` [batch, time] are scored."""
-        steps = self.design.span if self.direct else self.design.scored_steps
+        steps = self.spec.span if self.direct else self.spec.scored_steps
         channels, fixed = self.inputs.features(self._without_future(windows) if self.direct else windows)
-        weight = (windows.observed & counted)[:, -steps:] & (windows.deviation > 0)[:, None]
+        weight = (windows.observed & counted)[:, -steps:] & (windows.scale > 0)[:, None]
         weight = weight.unflatten(0, (batches, -1))
         weight = weight / weight.sum((1, 2), keepdim=True).clamp(min=1)
         features = map(Features, channels.chunk(batches, 1), fixed.chunk(batches))
@@ -77,19 +77,19 @@ class Model(nn.Module):
         return (self.head.loss(outputs, examples.target, examples.intermittent) * examples.weight).sum()
 
     def _without_future(self, windows: Windows) -> Windows:
-        before = torch.arange(windows.level.shape[1], device=windows.level.device) < self.design.history
+        before = torch.arange(windows.level.shape[1], device=windows.level.device) < self.spec.history
         return windows._replace(level=windows.level * before, change=windows.change * before)
 
     def last_season(self, windows: Windows) -> Tensor:
         """The last season before the origin, repeated over the steps ahead [batch, steps]."""
-        origin, season = self.design.history, self.design.season
+        origin, season = self.spec.history, self.spec.season
         return windows.level[:, origin - season + torch.arange(windows.level.shape[1] - origin) % season]
 
     def _target(self, windows: Windows) -> Tensor:
-        if not self.design.predicts_change:
+        if not self.spec.predicts_change:
             return windows.level
         if not self.direct:
             return windows.change
-        return (windows.level[:, self.design.history :] - self.last_season(windows)) / windows.change_unit[
+        return (windows.level[:, self.spec.history :] - self.last_season(windows)) / windows.change_unit[
             :, None
         ]

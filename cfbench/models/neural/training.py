@@ -21,7 +21,7 @@ from torch import Tensor, nn
 
 from cfbench import pool, progress
 from cfbench.errors import ModelError
-from cfbench.models.interface import CheckpointStore, Plan, State
+from cfbench.models.interface import CheckpointStore, FitSettings, State
 from cfbench.models.neural import dropout, global_generator
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.model import Examples, Model
@@ -55,23 +55,25 @@ class Replicas(lightning.LightningModule):
         batches: Batches,
         validation: Batches | None,
         schedule: Schedule,
-        plan: Plan,
+        settings: FitSettings,
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.batches, self.schedule, self.plan = batches, schedule, plan
+        self.batches, self.schedule, self.settings = batches, schedule, settings
         self.models, self.weights = nn.ModuleList(models), [list(model.parameters()) for model in models]
         self.validation = (
             validation
-            and models[0].examples(*validation.draw(VALIDATION_WINDOWS, stream(plan.seed, "validation")))[0]
+            and models[0].examples(*validation.draw(VALIDATION_WINDOWS, stream(settings.seed, "validation")))[
+                0
+            ]
         )
         self.best = copy.deepcopy(self.models).requires_grad_(False) if validation else self.models
         self.best_losses: Tensor
         self.losses: Tensor
         self.register_buffer("best_losses", torch.full((len(models),), torch.inf))
         self.register_buffer("losses", torch.zeros(schedule.steps, len(models)))
-        (probe,) = models[0].examples(*batches.draw(2, stream(plan.seed, "probe")))
-        batch_values = probe.features.channels[:, 0].numel() * plan.training.batch_size
+        (probe,) = models[0].examples(*batches.draw(2, stream(settings.seed, "probe")))
+        batch_values = probe.features.channels[:, 0].numel() * settings.training.batch_size
         self.steps_at_once = min(max(VALUES_AT_ONCE // batch_values, 1), MOST_STEPS_AT_ONCE)
         self.prepared: list[dict[int, Examples]] = [{} for _ in models]
         with dropout.keyed("probe"):
@@ -101,14 +103,14 @@ class Replicas(lightning.LightningModule):
             pool.run(self._keep_if_best, range(len(self.models)))
 
     def _backward(self, replica: int, step: int) -> Tensor:
-        key, weights = (self.plan.seed, replica, step), self.weights[replica]
+        key, weights = (self.settings.seed, replica, step), self.weights[replica]
         for weight in weights:
             weight.grad = None
         turn = global_generator.keyed(*key, "dropout") if self.takes_turns else nullcontext()
         with turn, dropout.keyed(*key, "dropout"):
             loss = cast(Model, self.models[replica]).loss(self._examples(replica, step))
         loss.backward()
-        norm = nn.utils.clip_grad_norm_(weights, self.plan.training.clip_norm, foreach=True)
+        norm = nn.utils.clip_grad_norm_(weights, self.settings.training.clip_norm, foreach=True)
         return loss.detach().where(norm.isfinite(), torch.nan)
 
     def _examples(self, replica: int, step: int) -> Examples:
@@ -116,8 +118,8 @@ class Replicas(lightning.LightningModule):
         if step not in self.prepared[replica]:
             first = step - step % self.steps_at_once
             steps = range(first, first + self.steps_at_once)
-            streams = (stream(self.plan.seed, replica, one, "batch") for one in steps)
-            drawn = self.batches.draw(self.plan.training.batch_size, *streams)
+            streams = (stream(self.settings.seed, replica, one, "batch") for one in steps)
+            drawn = self.batches.draw(self.settings.training.batch_size, *streams)
             examples = cast(Model, self.models[replica]).examples(*drawn, len(steps))
             self.prepared[replica] = dict(zip(steps, examples, strict=True))
         return self.prepared[replica][step]
@@ -133,36 +135,36 @@ class Replicas(lightning.LightningModule):
             self.best[replica].load_state_dict(model.state_dict())
 
 
-class _JournalIO(CheckpointIO):
-    """Hands Lightning's checkpoints to the journal, which writes them atomically."""
+class _StoreIO(CheckpointIO):
+    """Hands Lightning's checkpoints to the store, which writes them atomically."""
 
-    def __init__(self, journal: CheckpointStore) -> None:
-        self.journal, self.latest = journal, journal.latest_checkpoint()
+    def __init__(self, checkpoints: CheckpointStore) -> None:
+        self.checkpoints, self.latest = checkpoints, checkpoints.latest_checkpoint()
 
     def save_checkpoint(self, checkpoint: State, path: Any, storage_options: Any = None) -> None:
-        self.journal.save_checkpoint(checkpoint)
+        self.checkpoints.save_checkpoint(checkpoint)
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: Any = None) -> State:
         assert self.latest is not None
         return self.latest
 
     def remove_checkpoint(self, path: Any) -> None:
-        """The journal keeps one checkpoint, and removes it when the run is finished."""
+        """The store keeps one checkpoint, and removes it when the run is finished."""
 
 
 class _AfterEachStep(lightning.Callback):
-    def __init__(self, advance: progress.Advance, journal: CheckpointStore | None) -> None:
-        self.advance, self.journal, self.saved_at = advance, journal, time.monotonic()
+    def __init__(self, advance: progress.Advance, checkpoints: CheckpointStore | None) -> None:
+        self.advance, self.checkpoints, self.saved_at = advance, checkpoints, time.monotonic()
 
     def on_train_start(self, trainer: lightning.Trainer, _module: lightning.LightningModule) -> None:
         self.advance(trainer.global_step)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, pl_module: Any, *_: Any, **__: Any) -> None:
         self.advance(1)
-        if self.journal and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+        if self.checkpoints and time.monotonic() - self.saved_at > CHECKPOINT_SECONDS:
             self.saved_at = time.monotonic()
-            trainer.save_checkpoint("journal", weights_only=False)
-            self.journal.record_losses(pl_module.losses[: trainer.global_step].cpu())
+            trainer.save_checkpoint("store", weights_only=False)
+            self.checkpoints.record_losses(pl_module.losses[: trainer.global_step].cpu())
 
 
 class PlainSignals(lightning.Callback):
@@ -202,23 +204,27 @@ def lightning_hushed() -> Iterator[None]:
 
 
 def train(
-    models: list[Model], batches: Batches, validation: Batches | None, schedule: Schedule, plan: Plan
+    models: list[Model],
+    batches: Batches,
+    validation: Batches | None,
+    schedule: Schedule,
+    settings: FitSettings,
 ) -> list[Model]:
     """The trained models: at their best on the validation windows if there are any, else at the end."""
-    replicas = Replicas(models, batches, validation, schedule, plan)
-    checkpoints = plan.journal and _JournalIO(plan.journal)
+    replicas = Replicas(models, batches, validation, schedule, settings)
+    checkpoints = settings.checkpoints and _StoreIO(settings.checkpoints)
     with lightning_hushed(), pool.workers(), progress.task("Training", schedule.steps) as advance:
         trainer = lightning.Trainer(
-            accelerator=plan.training.device.type,
+            accelerator=settings.training.device.type,
             devices=1,
             max_steps=schedule.steps,
             barebones=True,
-            callbacks=[_AfterEachStep(advance, plan.journal), PlainSignals()],
+            callbacks=[_AfterEachStep(advance, settings.checkpoints), PlainSignals()],
             # A job is one process, under Slurm too, where Lightning would otherwise take over.
             plugins=[LightningEnvironment(), *([checkpoints] if checkpoints else [])],
         )
-        resume_from = "journal" if checkpoints and checkpoints.latest else None
+        resume_from = "store" if checkpoints and checkpoints.latest else None
         trainer.fit(replicas, range(schedule.steps), ckpt_path=resume_from, weights_only=True)
-    if plan.journal:
-        plan.journal.record_losses(replicas.losses.cpu())
+    if settings.checkpoints:
+        settings.checkpoints.record_losses(replicas.losses.cpu())
     return cast(list[Model], list(replicas.best))

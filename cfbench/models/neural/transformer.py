@@ -6,7 +6,7 @@ same at any horizon. The heads share their keys and values, which keeps each sam
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import cast
 
@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from cfbench.errors import InputError, require_count, require_share
-from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
+from cfbench.preprocessing.target import ADJUSTMENTS
 
 
 class AttentionBlock(nn.Module):
@@ -104,8 +104,11 @@ class Transformer(Neural):
         dropout: float = 0.0,
         context: int | None = None,
         target: str = "auto",
-        slips: float = SLIPS,
+        slips: float = 0.0,
         log: bool | None = None,
+        adjust: Sequence[str] = ADJUSTMENTS,
+        early_stopping: bool = True,
+        scale_floor: bool = True,
     ) -> None:
         for name, count in (("width", width), ("layers", layers), ("heads", heads), ("reach", reach)):
             require_count(f"model.{name}", count, most=4096)
@@ -113,4 +116,6 @@ class Transformer(Neural):
         if width % heads:
             raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
         network = partial(TransformerNetwork, layers=layers, heads=heads, reach=reach, dropout=dropout)
-        super().__init__(network, width, None, context, target, slips, log)
+        super().__init__(
+            network, width, None, context, target, slips, log, adjust, early_stopping, scale_floor
+        )

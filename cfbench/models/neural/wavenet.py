@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import cast
 
@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from cfbench.errors import require_count
-from cfbench.models.neural.batches import SLIPS
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
+from cfbench.preprocessing.target import ADJUSTMENTS
 
 
 def _applied(linear: nn.Linear, columns: Tensor) -> Tensor:
@@ -104,8 +104,11 @@ class WaveNet(Neural):
         bins: int = 64,
         context: int | None = None,
         target: str = "auto",
-        slips: float = SLIPS,
+        slips: float = 0.0,
         log: bool | None = None,
+        adjust: Sequence[str] = ADJUSTMENTS,
+        early_stopping: bool = True,
+        scale_floor: bool = True,
     ) -> None:
         require_count("model.skip_width", skip_width, most=4096)
         require_count("model.bins", bins, least=8)
@@ -119,4 +122,7 @@ class WaveNet(Neural):
             target,
             slips,
             log,
+            adjust,
+            early_stopping,
+            scale_floor,
         )

@@ -12,17 +12,17 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Query
-from cfbench.models.neural.design import WindowSpec
+from cfbench.models.neural.window_spec import WindowSpec
 
 
 class Windows(NamedTuple):
-    """`design.history` steps before each origin and some after it."""
+    """`spec.history` steps before each origin and some after it."""
 
     level: Tensor  # [batch, time] standardised by the steps before the origin
     change: Tensor  # [batch, time] over one season, in units of the usual change; 0 in gaps
     observed: Tensor  # [batch, time] bool
-    centre: Tensor  # [batch] float64
-    deviation: Tensor  # [batch] float64; 0 for a series that never moves
+    loc: Tensor  # [batch] float64
+    scale: Tensor  # [batch] float64; 0 for a series that never moves
     change_unit: Tensor  # [batch] the usual change, in deviations
     known: Tensor  # [batch, time, features]
     past: Tensor  # [batch, time, features]
@@ -31,46 +31,46 @@ class Windows(NamedTuple):
     intermittent: Tensor  # [batch] bool
 
 
-class Holidays(NamedTuple):
-    """How training windows are made to imitate one; each [batch]."""
+class Augmentation(NamedTuple):
+    """Time-shift and amplitude augmentation of training windows; each [batch]."""
 
     began: Tensor  # steps before the origin
-    slip: Tensor  # steps: the calendar and what came before are from that much earlier, and mislead
-    swing: Tensor  # from then on, values rise this many times as far above the usual lows
+    time_shift: Tensor  # steps: the calendar and what came before are taken from that much earlier
+    amplitude: Tensor  # from then on, values rise this many times as far above the usual lows
 
 
 class WindowDataset:
     """A query's series, padded so that a window can start at any of their columns."""
 
     def __init__(
-        self, query: Query, design: WindowSpec, ahead: int, intermittent: Tensor, device: torch.device
+        self, query: Query, spec: WindowSpec, ahead: int, intermittent: Tensor, device: torch.device
     ) -> None:
-        history, self.design, self.length = query.history, design, design.history + ahead
-        coded = design.coding.apply(query)
+        history, self.spec, self.length = query.history, spec, spec.history + ahead
+        coded = spec.coding.apply(query)
 
         def padded(tensor: Tensor, filler: float = 0.0) -> Tensor:
-            """Along dimension 1, so that position t + design.history holds column t."""
-            sides = (design.history, history.length + ahead - tensor.shape[1])
+            """Along dimension 1, so that position t + spec.history holds column t."""
+            sides = (spec.history, history.length + ahead - tensor.shape[1])
             return pad(tensor, (0, 0) * (tensor.dim() - 2) + sides, value=filler).to(device)
 
-        self.values = padded(
-            masked.carried_forward(history.values, history.observed, design.season), torch.nan
-        )
+        self.values = padded(masked.carried_forward(history.values, history.observed, spec.season), torch.nan)
         self.observed = padded(history.observed)
         self.known, self.past = padded(coded.known), padded(coded.past)
         self.static, self.intermittent = coded.static.to(device), intermittent.to(device)
-        self.deviation = masked.moments(history.values, history.observed)[1].to(device)
-        self.centre = masked.mean(history.values, history.observed).to(device)
-        calendar, first_row = _calendar(query, design, ahead)
+        self.scale = masked.moments(history.values, history.observed)[1].to(device)
+        self.loc = masked.mean(history.values, history.observed).to(device)
+        calendar, first_row = _calendar(query, spec, ahead)
         self.calendar, self.calendar_row = calendar.to(device), first_row.to(device)
 
-    def windows(self, rows: Tensor, origins: Tensor, holidays: Holidays | None = None) -> Windows:
+    def windows(self, rows: Tensor, origins: Tensor, augmentation: Augmentation | None = None) -> Windows:
         """The windows of series `rows` whose forecasts start at columns `origins`; both [batch]."""
-        design = self.design
+        spec = self.spec
         earlier, before = origins, None
-        if holidays is not None:
-            earlier = (origins - holidays.slip).clamp(min=0)
-            before = torch.arange(self.length, device=rows.device) < design.history - holidays.began[:, None]
+        if augmentation is not None:
+            earlier = (origins - augmentation.time_shift).clamp(min=0)
+            before = (
+                torch.arange(self.length, device=rows.device) < spec.history - augmentation.began[:, None]
+            )
 
         def gathered(tensor: Tensor) -> Tensor:
             every = tensor.unfold(1, self.length, 1)  # [series, origins, ..., time]
@@ -80,44 +80,38 @@ class WindowDataset:
             return every[rows, earlier].where(far, every[rows, origins]).movedim(-1, 1)
 
         values, observed = gathered(self.values), gathered(self.observed)
-        recent = slice(design.history - design.scaling_steps, design.history)
+        recent = slice(spec.history - spec.scaling_steps, spec.history)
         started = ~values.isnan()
 
         def moments(values: Tensor) -> tuple[Tensor, Tensor]:
             return masked.moments(values[:, recent].nan_to_num(0.0), started[:, recent])
 
-        if holidays is not None and before is not None:
+        if augmentation is not None and before is not None:
             lows = torch.sub(*moments(values))[:, None]
-            values = values.where(before, lows.lerp(values, holidays.swing[:, None]))
-        centre, deviation = moments(values)
-        centre = centre.where(started[:, recent].any(1) & ~self.intermittent[rows], self.centre[rows])
+            values = values.where(before, lows.lerp(values, augmentation.amplitude[:, None]))
+        loc, scale = moments(values)
+        loc = loc.where(started[:, recent].any(1) & ~self.intermittent[rows], self.loc[rows])
         # A quiet stretch says little about the size of what follows, so the whole series has a say. For an
         # intermittent one, a window holds too few sales to say anything.
-        overall = self.deviation[rows]
-        deviation = deviation.maximum(0.01 * overall).where(
-            (deviation > 0) & ~self.intermittent[rows], overall
-        )
-        least_deviation, least_change, typical_size = design.least_scale
-        share = (
-            (centre.hypot(deviation) / typical_size).clamp(max=1) if typical_size else torch.ones_like(centre)
-        )
-        deviation = deviation.maximum(share * least_deviation * (overall > 0))
-        level = ((values - centre[:, None]) / deviation.where(deviation > 0, 1.0)[:, None]).float()
+        overall = self.scale[rows]
+        scale = scale.maximum(0.01 * overall).where((scale > 0) & ~self.intermittent[rows], overall)
+        least_scale, least_change, typical_size = spec.least_scale
+        share = (loc.hypot(scale) / typical_size).clamp(max=1) if typical_size else torch.ones_like(loc)
+        scale = scale.maximum(share * least_scale * (overall > 0))
+        level = ((values - loc[:, None]) / scale.where(scale > 0, 1.0)[:, None]).float()
 
-        change = pad(
-            level[:, design.season :] - level[:, : -design.season], (design.season, 0), value=torch.nan
-        )
+        change = pad(level[:, spec.season :] - level[:, : -spec.season], (spec.season, 0), value=torch.nan)
         changed = observed & ~change.isnan()
         change = change.where(changed, 0.0)
         unit = masked.mean(change[:, recent].abs(), changed[:, recent])
-        unit = unit.maximum((share * least_change / deviation).nan_to_num(0.0, 0.0).float())
+        unit = unit.maximum((share * least_change / scale).nan_to_num(0.0, 0.0).float())
         unit = unit.clamp(min=1e-3).where(changed[:, recent].sum(1) > 1, 1.0)
         return Windows(
             level=level.nan_to_num(0.0),
             change=change / unit[:, None],
-            observed=changed if design.predicts_change else observed,
-            centre=centre,
-            deviation=deviation,
+            observed=changed if spec.predicts_change else observed,
+            loc=loc,
+            scale=scale,
             change_unit=unit,
             known=gathered(self.known),
             past=gathered(self.past),
@@ -127,13 +121,13 @@ class WindowDataset:
         )
 
 
-def _calendar(query: Query, design: WindowSpec, ahead: int) -> tuple[Tensor, Tensor]:
+def _calendar(query: Query, spec: WindowSpec, ahead: int) -> tuple[Tensor, Tensor]:
     """One table [ticks, features] for all series, and each series' row for its first padded position."""
     history = query.history
-    if not design.calendar:
-        return torch.empty(design.history + history.length + ahead, 0), torch.zeros_like(history.ends)
-    first_ticks = history.ends - history.length - design.history
+    if not spec.calendar:
+        return torch.empty(spec.history + history.length + ahead, 0), torch.zeros_like(history.ends)
+    first_ticks = history.ends - history.length - spec.history
     ticks = np.arange(int(first_ticks.min()), int(history.ends.max()) + ahead)
     # Short of a full turn, since GluonTS puts a cycle's first and last step at -0.5 and 0.5.
-    angles = torch.from_numpy(history.clock.calendar(ticks))[:, list(design.calendar)] * (1.7 * math.pi)
+    angles = torch.from_numpy(history.clock.calendar(ticks))[:, list(spec.calendar)] * (1.7 * math.pi)
     return torch.cat([angles.sin(), angles.cos()], 1), first_ticks - first_ticks.min()

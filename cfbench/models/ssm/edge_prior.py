@@ -1,4 +1,4 @@
-"""How likely an edge is before its own evidence is weighed."""
+"""The prior over graphs: a beta-binomial on each kind of edge, and on whether an edge drifts."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from cfbench.models.ssm.settings import Space
+from cfbench.models.ssm.settings import GraphSpace
 from cfbench.models.ssm.table import Family, Term
 
-# For each kind of edge, counts imagined beforehand: (present, absent), and (drifting, constant).
+# For each kind of edge, pseudo-counts: (present, absent), and (drifting, constant).
 _SAME_PERIOD, _LAGGED, _OWN_LAG = range(3)
 _PRESENCE = ((4.0, 5.0), (0.5, 5.0), (0.5, 2.0))
 _DRIFT = ((1.5, 0.5), (1.0, 1.0), (0.5, 1.5))
@@ -23,7 +23,7 @@ class EdgePrior:
     So the more candidates there are and the fewer have been found, the more evidence each one needs.
     """
 
-    def __init__(self, graph: Sequence[Family], space: Space) -> None:
+    def __init__(self, graph: Sequence[Family], space: GraphSpace) -> None:
         self.space = space
         found = Counter(key for family in graph for key in self._keys(family))
         pairs = space.variables * (space.variables - 1)

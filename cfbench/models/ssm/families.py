@@ -20,13 +20,13 @@ _PASSES = 8
 
 
 @dataclass(frozen=True)
-class Start:
-    """One family's `scoring.Parameters`, by term, so that they carry over to a family with other terms."""
+class WarmStart:
+    """One family's `scoring.Hyperparameters`, by term, so that they carry over to other families."""
 
     shapes: Mapping[Term, Sequence[float]] = field(default_factory=dict)
     sizes: Mapping[Term, float] = field(default_factory=dict)
     level: float = 0.0
-    waves: Tensor | None = None
+    dct: Tensor | None = None
     inflation: Tensor | None = None
 
 
@@ -35,7 +35,7 @@ class FamilyFit:
     family: Family
     score: float
     settled: bool  # whether further passes would change nothing much
-    end: Start
+    end: WarmStart
     rate: float
     volatility: int
     support: Mapping[Term, float]
@@ -63,7 +63,10 @@ def batches(families: Sequence[Family], numbers_per_entry: int) -> list[list[int
 
 
 def fit_families(
-    table: LaggedTable, starts: Mapping[Family, Start], dynamics: Dynamics, candidates: Tensor | None = None
+    table: LaggedTable,
+    starts: Mapping[Family, WarmStart],
+    dynamics: Dynamics,
+    candidates: Tensor | None = None,
 ) -> list[FamilyFit]:
     """In the order given. With `candidates` [time, candidates], each fit also screens those."""
     families = list(starts)
@@ -72,12 +75,12 @@ def fit_families(
         batch = [families[position] for position in positions]
         design = table.design(batch)
         start = pack(design, batch, [starts[family] for family in batch], dynamics.order)
-        verdict, best = scoring.optimise(design, start, dynamics, _PASSES)
+        scores, best = scoring.optimise(design, start, dynamics, _PASSES)
         screens: list[Screen | None] = [None] * len(batch)
         if candidates is not None:
-            found = screen(candidates, design.columns[:, 1:], verdict.pull, verdict.precision)
+            found = screen(candidates, design.columns[:, 1:], scores.smoothing_error, scores.precision)
             screens = [Screen(*parts) for parts in zip(*found, strict=True)]
-        return _unpack(batch, verdict, best, screens)
+        return _unpack(batch, scores, best, screens)
 
     groups = batches(families, table.rows * dynamics.order**2)
     fits = {fit.family: fit for found in pool.run(fit_batch, groups) for fit in found}
@@ -85,8 +88,8 @@ def fit_families(
 
 
 def pack(
-    design: RegressionBatch, families: Sequence[Family], starts: Sequence[Start], order: int
-) -> scoring.Parameters:
+    design: RegressionBatch, families: Sequence[Family], starts: Sequence[WarmStart], order: int
+) -> scoring.Hyperparameters:
     steps, slots, drifting = len(design.observed), design.columns.shape[1] - 1, len(design.drifts)
     calm, plain = torch.zeros(noise.cosines(steps)[0].shape[1]), torch.ones(steps, dtype=torch.half)
     shapes, sizes = [], []
@@ -97,10 +100,10 @@ def pack(
         sizes.append(
             [start.sizes.get(term, 0.1) for term in family.terms] + [0.0] * (slots - len(family.terms))
         )
-    return scoring.Parameters(
+    return scoring.Hyperparameters(
         torch.tensor(shapes).permute(2, 1, 0).contiguous(),
         torch.tensor([start.level for start in starts]),
-        torch.stack([calm if start.waves is None else start.waves for start in starts], 1),
+        torch.stack([calm if start.dct is None else start.dct for start in starts], 1),
         torch.stack([plain if start.inflation is None else start.inflation for start in starts], 1).float(),
         torch.tensor(sizes).T,
     )
@@ -108,24 +111,24 @@ def pack(
 
 def _unpack(
     families: Sequence[Family],
-    verdict: scoring.FamilyScores,
-    best: scoring.Parameters,
+    scores: scoring.FamilyScores,
+    best: scoring.Hyperparameters,
     screens: list[Screen | None],
 ) -> list[FamilyFit]:
-    shapes, waves, inflation = best.shape.permute(2, 1, 0).tolist(), best.waves.T, best.inflation.T.half()
+    shapes, dct, inflation = best.shape.permute(2, 1, 0).tolist(), best.dct.T, best.inflation.T.half()
     fits = []
     for at, family in enumerate(families):
         sizes = dict(zip(family.terms, best.sizes[:, at].tolist(), strict=False))
         by_term = dict(zip(family.drifting, shapes[at], strict=False))
         fit = FamilyFit(
             family,
-            float(verdict.score[at]),
-            bool(verdict.gain[at] <= scoring.TOLERANCE),
-            Start(by_term, sizes, float(best.level[at]), waves[at], inflation[at]),
-            float(verdict.rate[at]),
-            int(verdict.volatility[at]),
-            dict(zip(family.terms, verdict.support[:, at].tolist(), strict=False)),
-            dict(zip(family.drifting, verdict.drift_support[:, at].tolist(), strict=False)),
+            float(scores.score[at]),
+            bool(scores.gain[at] <= scoring.TOLERANCE),
+            WarmStart(by_term, sizes, float(best.level[at]), dct[at], inflation[at]),
+            float(scores.rate[at]),
+            int(scores.volatility[at]),
+            dict(zip(family.terms, scores.support[:, at].tolist(), strict=False)),
+            dict(zip(family.drifting, scores.drift_support[:, at].tolist(), strict=False)),
             screens[at],
         )
         fits.append(fit)

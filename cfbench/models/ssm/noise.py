@@ -14,8 +14,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cfbench.theory import mixture
-from cfbench.theory.drift import Drift
+from cfbench.inference import mixture
+from cfbench.inference.drift import Drift
 
 RATES = torch.tensor([0.0, 0.005, 0.02, 0.06, 0.15, 0.35, 0.7])
 _RATE_PRIOR = torch.tensor([6.0, 1, 1, 1, 1, 1, 1]).div(12).log()
@@ -30,14 +30,14 @@ _VOLATILITY_PRIOR = torch.tensor([1.0] + [1 / len(_GRID)] * len(_GRID)).div(2).l
 
 @lru_cache(maxsize=2)
 def cosines(steps: int) -> tuple[Tensor, Tensor]:
-    """Orthonormal waves [time, waves], and their weights' variances [priors, waves, 1]."""
+    """The DCT basis [time, cosines], and its coefficients' prior variances [priors, cosines, 1]."""
     frequencies = torch.arange(1, min(max(steps // 8, 1), 400) + 1) * (math.pi / steps)
-    waves = ((torch.arange(steps) + 0.5)[:, None] * frequencies).cos() * math.sqrt(2 / steps)
-    return waves, VOLATILITIES.spectrum(frequencies).T[..., None]
+    dct = ((torch.arange(steps) + 0.5)[:, None] * frequencies).cos() * math.sqrt(2 / steps)
+    return dct, VOLATILITIES.spectrum(frequencies).T[..., None]
 
 
 class NoiseStatistics(NamedTuple):
-    """What the rows say about their noise."""
+    """The E-step for the noise: each row's expected precision under the mixture, and the scores."""
 
     correction: Tensor  # [batch] to the Gaussian log likelihood
     rate: Tensor  # [batch] the likeliest outlier rate
@@ -48,20 +48,25 @@ class NoiseStatistics(NamedTuple):
     gain: Tensor  # [batch] what that should add to the log likelihood
 
 
-def judge_rows(
-    pull: Tensor, precision: Tensor, usual: Tensor, inflation: Tensor, observed: Tensor, rate: Tensor | None
+def noise_statistics(
+    smoothing_error: Tensor,
+    precision: Tensor,
+    usual: Tensor,
+    inflation: Tensor,
+    observed: Tensor,
+    rate: Tensor | None,
 ) -> NoiseStatistics:
     """All [time, batch]. The filter ran with the noise variance `usual` × `inflation`.
 
     The outlier `rate` [batch] is one of RATES, or None to weigh them all.
     """
     if rate is not None and not rate.any():
-        score = usual * (pull.square() - precision) / 2
+        score = usual * (smoothing_error.square() - precision) / 2
         return NoiseStatistics(rate, rate, inflation, score, usual * precision, shift=rate, gain=rate)
     used = usual * inflation
     share = used * precision
     # The noise's expected square, in units of the usual variance.
-    squares = (inflation * (used * pull.square() + (1 - share).clamp(min=0))).where(observed, 0.0)
+    squares = (inflation * (used * smoothing_error.square() + (1 - share).clamp(min=0))).where(observed, 0.0)
     scales, weights = torch.tensor(mixture.SCALES)[:, None, None], mixture.weights(RATES)
     ratios, widest = mixture.densities(squares, scales)
     mixed = torch.tensordot(weights.T, ratios, 1).where(observed, 1.0)
@@ -83,9 +88,9 @@ def judge_rows(
 
 
 def _towards_a_better_rate(evidence: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """More outliers suit a lower variance, so a fit that moved one at a time would stick between two rates.
+    """A joint step in the outlier rate and the variance: one at a time, a fit would stick between two rates.
 
-    From each rate's evidence [rates, batch] and its slopes in the log variance [rates, time, batch]:
+    From each rate's evidence [rates, batch] and its slopes in the log variance [rates, time, batch], it gives
     the evidence to aim by, and the `shift` and `gain` of `NoiseStatistics`.
     """
     slope = slopes.sum(1)
@@ -97,24 +102,27 @@ def _towards_a_better_rate(evidence: Tensor, slopes: Tensor) -> tuple[Tensor, Te
     return hoped.where(moves, evidence), shifts.gather(0, best)[0] * moves, gain
 
 
-class Waves(NamedTuple):
+class VolatilityStep(NamedTuple):
     evidence: Tensor  # [batch] what integrating over the weights adds to the log likelihood
     gain: Tensor  # [batch] what the step should add to that
-    step: Tensor  # [waves, batch]
+    step: Tensor  # [cosines, batch]
     prior: Tensor  # [batch] the likeliest of VOLATILITIES
 
 
-def judge_waves(weights: Tensor, score: Tensor, information: Tensor, changing: bool) -> Waves:
-    """`weights` is [waves, batch]; the log variance's `score` and `information` are [time, batch]."""
+def volatility_step(weights: Tensor, score: Tensor, information: Tensor, changing: bool) -> VolatilityStep:
+    """A Newton step on the log variance's DCT coefficients `weights` [cosines, batch], and their evidence.
+
+    `score` and `information` [time, batch] are the log likelihood's, in each row's log variance.
+    """
     if not changing:
         none = torch.zeros_like(weights[0])
-        return Waves(none, none, torch.zeros_like(weights), none.long())
-    waves, variances = cosines(len(score))
+        return VolatilityStep(none, none, torch.zeros_like(weights), none.long())
+    dct, variances = cosines(len(score))
     usual = information.mean(0).clamp(min=1e-6)
     # Stepping by the densest stretch's information keeps that stretch from overshooting.
     most = torch.nn.functional.adaptive_avg_pool1d(information.T, max(1, len(score) // 60)).amax(1)
     # Near these weights the likelihood is that of seeing `seen`, each with the precision `usual`.
-    slopes = waves.T @ score
+    slopes = dct.T @ score
     seen, shrink = weights + slopes / usual, 1 / (1 + 1 / (usual * variances))
     occam = torch.log1p(usual * variances).sum(1) / 2
     by_prior = _VOLATILITY_PRIOR[:, None] + (usual * seen.square() * shrink).sum(1) / 2 - occam
@@ -122,14 +130,14 @@ def judge_waves(weights: Tensor, score: Tensor, information: Tensor, changing: b
     distance, curvature = shrink * seen - weights, usual / shrink
     step = distance * curvature / (curvature + (most - usual).clamp(min=0))
     # A step of s asks for a variance 1 + s times as large, not eˢ times.
-    step = waves.T @ torch.log1p((waves @ step).clamp_(min=-0.8))
+    step = dct.T @ torch.log1p((dct @ step).clamp_(min=-0.8))
 
     # A prior's evidence belongs at its own best weights, and can be told from here only if those are near.
     promised = by_prior.logsumexp(0) - (weights * (slopes + usual * weights / 2)).sum(0)
     far = (usual * distance.square()).sum(0) / 2
     here = (_VOLATILITY_PRIOR[:, None] - (weights.square() / variances).sum(1) / 2 - occam).logsumexp(0)
     evidence = torch.maximum(here, promised - far * (1 + far))
-    return Waves(evidence, promised - evidence, step, by_prior.argmax(0))
+    return VolatilityStep(evidence, promised - evidence, step, by_prior.argmax(0))
 
 
 def volatility_of(priors: list[int], order: int) -> Drift:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cfbench.models.ssm.edge_prior import DRIFT_OF_A_GIVEN_TERM
-from cfbench.models.ssm.families import FamilyFit, Start, fit_families
+from cfbench.models.ssm.families import FamilyFit, WarmStart, fit_families
 from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import INTERCEPT, Family, LaggedTable, Term
 
@@ -65,7 +65,7 @@ def fit_own_past(
 
     first = [family.having(*own(family, _SHORT), drifting=False) for family in bare]
     first = [with_cycle(cycles[0], family)[0] for family in first] if cycles else first
-    fits = fit_families(table, dict.fromkeys(first, Start()), dynamics)
+    fits = fit_families(table, dict.fromkeys(first, WarmStart()), dynamics)
     for cycle in cycles[1:]:
         fits = improved(fits, partial(with_cycle, cycle))
     return improved(improved(improved(fits, simpler), driven), drifting)

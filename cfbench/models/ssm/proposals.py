@@ -9,8 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
-from cfbench.models.ssm.families import FamilyFit, Start, first_shape
-from cfbench.models.ssm.settings import Space
+from cfbench.models.ssm.families import FamilyFit, WarmStart, first_shape
+from cfbench.models.ssm.settings import GraphSpace
 from cfbench.models.ssm.table import Family, Term
 
 MAX_TERMS = 16  # in one equation, unless more are required
@@ -24,13 +24,13 @@ _TRIED, _UNSCREENED = 3, 16  # additions of each kind, for one family
 class Neighbours:
     """The families one move away from a fitted one."""
 
-    def __init__(self, fit: FamilyFit, space: Space) -> None:
+    def __init__(self, fit: FamilyFit, space: GraphSpace) -> None:
         assert fit.screen is not None
         self.fit, self.family, self.screen, self.space = fit, fit.family, fit.screen, space
         self.terms = space.terms
         self.position = {term: at for at, term in enumerate(self.terms)}
 
-    def start(self, family: Family) -> Start:
+    def start(self, family: Family) -> WarmStart:
         """This fit's end, with the screen's guess for each term that has begun to drift."""
         new = [term for term in family.drifting if term not in self.family.drifting]
         shapes, faint = dict(self.fit.end.shapes), 0.2 * math.exp(self.fit.end.level)
@@ -86,12 +86,12 @@ class Neighbours:
                 yield family.having(term, drifting=False)
 
     def turned(self, child: Family) -> Iterator[Family]:
-        """With a child for a parent, and with that child's other parents too."""
+        """With an edge reversed: a child as a parent, alone and with that child's other parents."""
         yield from self.adding([(child.effect, 0)])
         yield from self.adding([(child.effect, 0), *child.causes])
 
     def sooner(self, order: Sequence[int]) -> Iterator[Family]:
-        """What is left of it at each earlier place in the order."""
+        """Without its last parents in the causal order, so that it could take an earlier place."""
         parents = [(p, 0) for p in order if p in self.family.parents]
         spare = [term for term in parents if term not in self.space.needs(self.family.effect)]
         return (self.family.without(*spare[kept:]) for kept in range(len(spare)))

@@ -14,7 +14,7 @@ from cfbench.data.panel import Panel
 from cfbench.models.interface import Replica, State
 from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.ssm.block import Block, Origin
-from cfbench.models.ssm.laws import present_width
+from cfbench.models.ssm.parameters import present_width
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.target import Encoded, TargetTransform
@@ -28,13 +28,13 @@ def variables_of(
 ) -> tuple[Tensor, Tensor]:
     """[time + horizon, variables], and the same-step `effects` [series, time + horizon] that were taken out.
 
-    The variables are the series `rows`, and then each one's first known features and its lingering ones.
+    The variables are the series `rows`, and then each one's first known features and those with lags.
     """
     query = query.select(rows)
-    now, lingering, _ = levers.apply(query, rows)
+    now, lagged_covariates, _ = levers.apply(query, rows)
     explained, features = (
         (now @ effects[rows, :, None])[..., 0],
-        torch.cat([now[..., :levers_read], lingering], 2),
+        torch.cat([now[..., :levers_read], lagged_covariates], 2),
     )
     return torch.cat([(query.timeline() - explained).T, features.transpose(0, 1).flatten(1)], 1), explained
 
@@ -111,11 +111,11 @@ class SSMReplica(TransformedReplica):
             block = blocks[at]
             variables, explained = self.system.variables(query, block)
             origin = self.system.origin(at, variables[:start], season)
-            present = torch.zeros(present_width(block.laws), len(block.rows))
+            present = torch.zeros(present_width(block.parameters), len(block.rows))
             if self.refit is not None:
-                block, slots = self.refit.blocks[at], len(block.laws.terms)
+                block, slots = self.refit.blocks[at], len(block.parameters.terms)
                 variables, explained = self.system.variables(query, block, self.refit)
-                origin = block.origin(variables[:start], season, origin.belief)
+                origin = block.origin(variables[:start], season, origin.filtered_state)
                 # Where a coefficient has drifted to is unknown however many dates there are.
                 present[slots:] = self.refit.deletion.normals(*present[slots:].shape)
             elif self.draw is not None:
@@ -141,7 +141,7 @@ class SSMReplica(TransformedReplica):
             for block in system.blocks:
                 variables, _ = system.variables(Query(train, 0), block, refit)
                 means = block.least_squares(variables, deletion.weights, train.clock.season)
-                refit.blocks.append(block._replace(laws=block.laws._replace(mean=means)))
+                refit.blocks.append(block._replace(parameters=block.parameters._replace(mean=means)))
             return SSMReplica(system, None, refit)
 
         return pool.run(without, deletions(train))

@@ -1,4 +1,4 @@
-"""Cheap guesses of what each further term would add to a family. The promising ones get a Kalman pass."""
+"""Approximate Bayes factors for adding each term to a family. The promising ones get a Kalman pass."""
 
 from __future__ import annotations
 
@@ -20,26 +20,36 @@ class Screen(NamedTuple):
     persistence: np.ndarray
 
 
-def screen(candidates: Tensor, terms: Tensor, pull: Tensor, precision: Tensor) -> Screen:
-    """`candidates` is [time, candidates] and `terms` [time, slots, batch]; the rest is a `Verdict`'s."""
+def screen(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision: Tensor) -> Screen:
+    """A score test of each candidate [time, candidates], given the `terms` [time, slots, batch] in the fit.
+
+    The other arguments are those of `FamilyScores`.
+    """
     terms = terms.permute(2, 1, 0).contiguous().double()
     weighted = terms * precision.T[:, None]
     overlap = weighted @ candidates.double()
     gram = weighted @ terms.mT + torch.eye(terms.shape[1])
-    sharpness = precision.T.double() @ candidates.double().square()
-    sharpness = (sharpness - (overlap * torch.linalg.solve_ex(gram, overlap).result).sum(1)).clamp(min=0)
-    constant = _gain((pull.T @ candidates).square(), sharpness.float(), torch.ones(()))
+    effective_precision = precision.T.double() @ candidates.double().square()
+    effective_precision = (
+        effective_precision - (overlap * torch.linalg.solve_ex(gram, overlap).result).sum(1)
+    ).clamp(min=0)
+    constant = _gain((smoothing_error.T @ candidates).square(), effective_precision.float(), torch.ones(()))
 
     def in_spans(rows: Tensor, span: int) -> Tensor:
         padded = torch.nn.functional.pad(rows.flatten(1), (0, 0, 0, -len(rows) % span))
         return padded.view(-1, span, *rows.shape[1:])
 
-    pulls = in_spans(pull, _SPANS[0]).mT @ in_spans(candidates, _SPANS[0])  # [spans, batch, candidates]
+    smoothing_errors = in_spans(smoothing_error, _SPANS[0]).mT @ in_spans(
+        candidates, _SPANS[0]
+    )  # [spans, batch, candidates]
     weights = in_spans(precision, _SPANS[0]).mT @ in_spans(candidates.square(), _SPANS[0])
     options = []
     for span, shorter in zip(_SPANS, (_SPANS[0], *_SPANS), strict=False):
-        pulls, weights = in_spans(pulls, span // shorter).sum(1), in_spans(weights, span // shorter).sum(1)
-        squares, variance = pulls.square(), 1 / weights.mean(0).clamp(min=1e-6)
+        smoothing_errors, weights = (
+            in_spans(smoothing_errors, span // shorter).sum(1),
+            in_spans(weights, span // shorter).sum(1),
+        )
+        squares, variance = smoothing_errors.square(), 1 / weights.mean(0).clamp(min=1e-6)
         for _ in range(3):  # MacKay's fixed point
             shrink = 1 / (1 + weights * variance)
             variance = variance * ((squares * shrink.square()).sum(0) / (weights * shrink).sum(0)).nan_to_num(
@@ -52,7 +62,7 @@ def screen(candidates: Tensor, terms: Tensor, pull: Tensor, precision: Tensor) -
     return Screen(constant.numpy(), *best.numpy())
 
 
-def _gain(squared_pull: Tensor, sharpness: Tensor, variance: Tensor) -> Tensor:
-    """The log Bayes factor of one coefficient with this prior variance, against none."""
-    widened = 1 + sharpness * variance
-    return (squared_pull * variance / widened - widened.log()) / 2
+def _gain(squared_error: Tensor, effective_precision: Tensor, variance: Tensor) -> Tensor:
+    """log BF = (s² v / (1 + i v) − log(1 + i v)) / 2, for score s, information i and prior variance v."""
+    widened = 1 + effective_precision * variance
+    return (squared_error * variance / widened - widened.log()) / 2

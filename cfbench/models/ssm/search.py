@@ -15,10 +15,10 @@ import torch
 
 from cfbench import progress
 from cfbench.models.ssm.edge_prior import EdgePrior
-from cfbench.models.ssm.families import FamilyFit, Start, fit_families
+from cfbench.models.ssm.families import FamilyFit, WarmStart, fit_families
 from cfbench.models.ssm.orders import Orders
 from cfbench.models.ssm.proposals import MAX_TERMS, Neighbours
-from cfbench.models.ssm.settings import Dynamics, Edge, Space
+from cfbench.models.ssm.settings import Dynamics, Edge, GraphSpace
 from cfbench.models.ssm.table import Family, LaggedTable
 from cfbench.randomness import numpy_stream
 
@@ -36,15 +36,15 @@ class Graph(NamedTuple):
     probability: dict[Edge, float]  # of every edge that has any
 
 
-class _Library:
+class _ScoreCache:
     """Every family scored so far, and the prior that weighs them."""
 
-    def __init__(self, table: LaggedTable, space: Space, dynamics: Dynamics) -> None:
+    def __init__(self, table: LaggedTable, space: GraphSpace, dynamics: Dynamics) -> None:
         self.table, self.space, self.dynamics = table, space, dynamics
         self.candidates = table.pick(torch.tensor(space.terms))
         self.fits: dict[Family, FamilyFit] = {}
         self.attempts: Counter[Family] = Counter()
-        self.waiting: dict[Family, Start] = {}
+        self.waiting: dict[Family, WarmStart] = {}
         self.prior = EdgePrior([], space)
 
     def propose(self, source: Neighbours, families: Iterable[Family]) -> None:
@@ -63,7 +63,7 @@ class _Library:
         self.waiting = {}
 
     def ranked(self) -> tuple[list[FamilyFit], Orders]:
-        """The families that could matter: those not far behind one that needs no other parents."""
+        """The families within 8 nats of the best one whose parents are a subset of theirs."""
         kept: list[tuple[FamilyFit, float]] = []
         leaders: dict[int, list[tuple[set[int], float]]] = {}
         scored = [(fit, fit.score + self.prior.of(fit.family)) for fit in self.fits.values()]
@@ -78,33 +78,33 @@ class _Library:
         return fits, Orders([fit.family for fit in fits], np.array([score for _, score in kept]).clip(-1e8))
 
 
-def search(table: LaggedTable, space: Space, dynamics: Dynamics, seed: int = 0) -> Graph:
+def search(table: LaggedTable, space: GraphSpace, dynamics: Dynamics, seed: int = 0) -> Graph:
     table = table.on_complete_rows(space.variables, space.lags)
-    library, random = _Library(table, space, dynamics), numpy_stream(seed, "orders")
+    cache, random = _ScoreCache(table, space, dynamics), numpy_stream(seed, "orders")
     order, record, idle = list(range(space.variables)), -np.inf, 0
     with progress.task("Scoring parent sets", None) as advance:
-        _seed(library)
+        _seed(cache)
         for _ in range(_ROUNDS):
-            fits, orders = library.ranked()
+            fits, orders = cache.ranked()
             order = orders.best(order, random)
             chosen = [fits[at] for at in orders.choices(order)]
-            total = sum(fit.score + library.prior.of(fit.family) for fit in chosen)
+            total = sum(fit.score + cache.prior.of(fit.family) for fit in chosen)
             idle, record = 0 if total > record + _PROGRESS * len(chosen) else idle + 1, max(total, record)
-            library.prior = EdgePrior([fit.family for fit in chosen], space)
+            cache.prior = EdgePrior([fit.family for fit in chosen], space)
 
             weighty = np.flatnonzero(orders.probabilities(order, random, sweeps=10) > _WEIGHTY)
-            _explore(library, chosen, [fits[at] for at in weighty], order)
+            _explore(cache, chosen, [fits[at] for at in weighty], order)
             # A worse order may only be behind because nobody has improved its families.
             for heat in _HEATS if idle < _PATIENCE else ():
                 rival = orders.shaken(order, heat, random)
-                _improve(library, [fits[at] for at in orders.choices(rival)], rival)
-            if idle or len(library.waiting) < 3 * len(chosen):
-                _improve(library, chosen, order, thoroughly=True)
-            if not library.waiting or idle > _PATIENCE:
+                _improve(cache, [fits[at] for at in orders.choices(rival)], rival)
+            if idle or len(cache.waiting) < 3 * len(chosen):
+                _improve(cache, chosen, order, thoroughly=True)
+            if not cache.waiting or idle > _PATIENCE:
                 break
-            advance(len(library.waiting))
-            library.score_waiting()
-    fits, orders = library.ranked()
+            advance(len(cache.waiting))
+            cache.score_waiting()
+    fits, orders = cache.ranked()
     order = orders.best(order, random)
     probability: dict[Edge, float] = {}
     for fit, weight in zip(fits, orders.probabilities(order, random, sweeps=200).tolist(), strict=True):
@@ -124,45 +124,45 @@ def presence(edge: Edge, probability: dict[Edge, float]) -> float:
 
 
 def _expected_hits(family: Family, probability: dict[Edge, float]) -> float:
-    """Less the cost of an edge. One that points the wrong way counts half."""
+    """Σ over its edges of P(right) − ½, where an edge that points the wrong way counts half."""
     edges = [(cause, family.effect, lag) for cause, lag in family.causes]
     return sum((probability[edge] + presence(edge, probability)) / 2 - 0.5 for edge in edges)
 
 
-def _seed(library: _Library) -> None:
+def _seed(cache: _ScoreCache) -> None:
     """Score each variable on its own past, then with every parent set, or with every single parent."""
-    space = library.space
+    space = cache.space
     for effect in range(space.variables):
         least = Family(effect).having(*space.needs(effect), drifting=False)
         own = [(effect, lag) for lag in range(1, space.lags + 1) if space.allows(effect, (effect, lag))]
         for count in range(min(len(own), 3) + 1):
-            library.waiting[least.having(*own[:count], drifting=False)] = Start()
-    library.score_waiting()
-    fits, orders = library.ranked()
+            cache.waiting[least.having(*own[:count], drifting=False)] = WarmStart()
+    cache.score_waiting()
+    fits, orders = cache.ranked()
     largest = space.variables if space.variables <= ALL_PARENT_SETS_UP_TO else 1
     for span in orders.spans:
         source = Neighbours(fits[span.start], space)
-        library.propose(source, source.parent_sets(largest))
-        library.propose(source, source.larger(below=set(range(space.variables))))
-    library.score_waiting()
+        cache.propose(source, source.parent_sets(largest))
+        cache.propose(source, source.larger(below=set(range(space.variables))))
+    cache.score_waiting()
 
 
-def _explore(library: _Library, chosen: list[FamilyFit], weighty: list[FamilyFit], order: list[int]) -> None:
+def _explore(cache: _ScoreCache, chosen: list[FamilyFit], weighty: list[FamilyFit], order: list[int]) -> None:
     for fit in [*chosen, *weighty]:
-        source, effect = Neighbours(fit, library.space), fit.family.effect
-        library.propose(source, [fit.family, *source.smaller(), *source.sooner(order)])
-        library.propose(source, source.larger(_below(effect, chosen, order)))
+        source, effect = Neighbours(fit, cache.space), fit.family.effect
+        cache.propose(source, [fit.family, *source.smaller(), *source.sooner(order)])
+        cache.propose(source, source.larger(_below(effect, chosen, order)))
         for child in chosen:
             if effect in child.family.parents:
-                library.propose(source, source.turned(child.family))
+                cache.propose(source, source.turned(child.family))
 
 
-def _improve(library: _Library, graph: list[FamilyFit], order: list[int], thoroughly: bool = False) -> None:
+def _improve(cache: _ScoreCache, graph: list[FamilyFit], order: list[int], thoroughly: bool = False) -> None:
     for fit in graph:
-        source, below = Neighbours(fit, library.space), _below(fit.family.effect, graph, order)
-        library.propose(source, [fit.family, *source.smaller(), *source.larger(below)])
+        source, below = Neighbours(fit, cache.space), _below(fit.family.effect, graph, order)
+        cache.propose(source, [fit.family, *source.smaller(), *source.larger(below)])
         if thoroughly:
-            library.propose(source, source.unscreened(below))
+            cache.propose(source, source.unscreened(below))
 
 
 def _below(variable: int, graph: list[FamilyFit], order: list[int]) -> set[int]:

@@ -39,7 +39,7 @@ class Dynamics:
 
 
 @dataclass(frozen=True)
-class Space:
+class GraphSpace:
     """The graphs that may be found.
 
     A required edge may have a longer lag, or come from a given variable, numbered from `variables` on.

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
+from cfbench.inference.structural import CONSTANT
 from cfbench.preprocessing.lags import LagFeatures
-from cfbench.theory.rollout import CONSTANT
 
 Term = tuple[int, int]  # (variable, lag)
 INTERCEPT: Term = (CONSTANT, 0)
@@ -58,8 +58,8 @@ class Family(NamedTuple):
 class Scaling(NamedTuple):
     """What makes the variables free of units; each [variables]."""
 
-    centre: Tensor
-    spread: Tensor
+    loc: Tensor
+    scale: Tensor
     floor: Tensor  # the least noise variance, after scaling: values are rounded to some step
     persistence: Tensor  # the lag-1 autocorrelation, which carries a value across a gap
 
@@ -68,21 +68,21 @@ class Scaling(NamedTuple):
         """From [time, variables] with NaN in gaps."""
         # A drifting coefficient turns an error in the centre into noise, and with the heavy tails that
         # drift brings, the median's error is much the smaller.
-        centre = ((values.nanmedian(0).values - (-values).nanmedian(0).values) / 2).nan_to_num(0.0)
-        spread = (values - centre).square().nanmean(0).sqrt()
-        spread = spread.where(spread > 0, 1.0)
-        scaled = (values - centre) / spread
+        loc = ((values.nanmedian(0).values - (-values).nanmedian(0).values) / 2).nan_to_num(0.0)
+        scale = (values - loc).square().nanmean(0).sqrt()
+        scale = scale.where(scale > 0, 1.0)
+        scaled = (values - loc) / scale
         steps = scaled.sort(0).values.diff(dim=0)
         step = steps.where(steps > 1e-9, torch.inf).amin(0).nan_to_num(posinf=0.0)
         persistence = (1 - scaled.diff(dim=0).square().nanmean(0) / 2).nan_to_num(0.0).clamp(0, 1)
-        return cls(centre, spread, (step.square() / 12).clamp(LEAST_NOISE, 0.05), persistence)
+        return cls(loc, scale, (step.square() / 12).clamp(LEAST_NOISE, 0.05), persistence)
 
 
 class RegressionBatch(NamedTuple):
     """A batch of regressions. The drifting terms come first in each."""
 
     columns: Tensor  # [time, 1 + slots, batch]: the effect, then the terms
-    doubt: Tensor | None  # [time, slots, batch] variance of the terms that were filled in
+    imputation_variance: Tensor | None  # [time, slots, batch] variance of the terms that were filled in
     observed: Tensor  # [time, batch] bool
     floor: Tensor  # [batch]
     drifts: Tensor  # [drifting slots, batch] bool
@@ -92,8 +92,10 @@ class RegressionBatch(NamedTuple):
         return self.columns[:, 1 : 1 + len(self.drifts)] * self.drifts
 
     def rows(self, span: slice) -> RegressionBatch:
-        doubt = None if self.doubt is None else self.doubt[span]
-        return self._replace(columns=self.columns[span], doubt=doubt, observed=self.observed[span])
+        imputation_variance = None if self.imputation_variance is None else self.imputation_variance[span]
+        return self._replace(
+            columns=self.columns[span], imputation_variance=imputation_variance, observed=self.observed[span]
+        )
 
     def select(self, members: Tensor) -> RegressionBatch:
         return RegressionBatch(*(None if part is None else part[..., members] for part in self))  # type: ignore[arg-type]
@@ -109,7 +111,7 @@ class LaggedTable:
         """
         self.scaling = scaling or Scaling.of(values)
         self.skip, self.rows, self.variables = skip, len(values) - skip, values.shape[1]
-        scaled = (values - self.scaling.centre) / self.scaling.spread
+        scaled = (values - self.scaling.loc) / self.scaling.scale
         self.observed = ~scaled.isnan()
         # A gap is filled from the past alone: interpolating would put the effect among its own causes.
         times = torch.arange(len(values))[:, None]
@@ -120,7 +122,7 @@ class LaggedTable:
         # The two further series are those of EMPTY and INTERCEPT.
         ones = torch.ones(1, len(values))
         self._series = torch.cat([self.filled.T.float(), 0 * ones, ones])
-        self._doubt = torch.cat([1 - kept.T.square().float(), 0 * ones, 0 * ones])
+        self._imputation_variance = torch.cat([1 - kept.T.square().float(), 0 * ones, 0 * ones])
 
     @classmethod
     def whole(cls, values: Tensor, lags: int, scaling: Scaling | None = None) -> LaggedTable:
@@ -154,9 +156,11 @@ class LaggedTable:
 
     def design_of(self, effects: Tensor, terms: Tensor, drifts: Tensor) -> RegressionBatch:
         columns = self.pick(torch.cat([torch.stack([effects, 0 * effects], -1)[None], terms]))
-        doubt = None if self.observed.all() else self.pick(terms, self._doubt)
+        imputation_variance = None if self.observed.all() else self.pick(terms, self._imputation_variance)
         observed = self.observed[self.skip :, effects]
-        return RegressionBatch(columns, doubt, observed, self.scaling.floor[effects].float(), drifts)
+        return RegressionBatch(
+            columns, imputation_variance, observed, self.scaling.floor[effects].float(), drifts
+        )
 
 
 def slots_of(families: Sequence[Family]) -> Tensor:

@@ -1,0 +1,90 @@
+"""The one forecast loop, for audits and what-if questions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from cfbench import progress
+from cfbench.data.edits import Edit, Query
+from cfbench.data.task import Truth
+from cfbench.evaluation.interventions import Intervention
+from cfbench.models.ensemble import Ensemble
+from cfbench.models.interface import Forecast
+from cfbench.randomness import Uniforms
+
+Summary = TypeVar("Summary", Forecast, Truth)
+RandomNumbers = Callable[[int, int], Uniforms]  # of a window and a replica, the same in every condition
+
+
+class Condition(NamedTuple):
+    """The forecasts of all windows under one intervention, or under none."""
+
+    intervention: Intervention | None
+    edits: Sequence[Sequence[Edit]]  # for each window
+    forecasts: Sequence[Forecast]  # for each replica, over [series, windows, horizon]
+    plain: Sequence[Forecast]  # the same without edits, as point forecasts
+    notes: Sequence[str]  # the replicas', in all windows so far
+
+
+def evaluate(
+    ensemble: Ensemble,
+    queries: Sequence[Query],
+    interventions: Iterable[Intervention],
+    uniforms: RandomNumbers,
+    seed: int = 0,
+    advance: progress.Advance = lambda windows: None,
+) -> Iterator[Condition]:
+    """The observational condition, then each intervention's. `queries` holds one for each window.
+
+    They come one at a time, so that a caller need not hold all forecasts in memory.
+    """
+    observers, replicas = (
+        [ensemble.observing(query.history) for query in queries],
+        range(len(ensemble.replicas)),
+    )
+    plain: list[Forecast] = []
+
+    def in_window(intervention: Intervention | None, window: int) -> tuple[list[Edit], list[Forecast]]:
+        query = queries[window]
+        if intervention is not None and intervention.changes_forecast:
+            # Each replica's own forecast is changed, so that their differences in level count as no effect.
+            points = torch.stack([forecast.point[:, window] for forecast in plain])
+            edits, *own = (
+                intervention.edits(replace(query, forced=point), seed, window)
+                for point in (points.mean(0), *points)
+            )
+            edited = list(map(query.edited, own))
+        else:
+            edits = intervention.edits(query, seed, window) if intervention else []
+            edited = [query.edited(edits)] * len(replicas)
+        forecasts = observers[window].forecast(edited, [uniforms(window, replica) for replica in replicas])
+        advance(1)
+        return edits, forecasts
+
+    def under(intervention: Intervention | None) -> Condition:
+        edits, by_window = zip(
+            *(in_window(intervention, window) for window in range(len(queries))), strict=True
+        )
+        forecasts = [across_windows(windows) for windows in zip(*by_window, strict=True)]
+        if intervention is None:
+            plain.extend(one._replace(mean=one.point.contiguous(), quantiles=None) for one in forecasts)
+        return Condition(
+            intervention, edits, forecasts, plain, [note for one in observers for note in one.notes]
+        )
+
+    return map(under, [None, *interventions])
+
+
+def across_windows(parts: Sequence[Summary]) -> Summary:
+    """From one [series, ...] for each window to [series, windows, ...]."""
+
+    def stacked(field: tuple[Tensor, ...]) -> Tensor:
+        return field[0][:, None] if len(field) == 1 else torch.stack(field, 1)  # one window needs no copy
+
+    fields: list = [None if field[0] is None else stacked(field) for field in zip(*parts, strict=True)]
+    return type(parts[0])(*fields)

@@ -1,0 +1,1 @@
+"""Tensors in, tensors out: Kalman and particle filters, regression, and the rollout under do()."""

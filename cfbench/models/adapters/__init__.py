@@ -1,1 +1,0 @@
-"""Outside forecasters behind cfbench's interface."""

@@ -1,0 +1,1 @@
+"""External forecasters behind cfbench's interface."""
