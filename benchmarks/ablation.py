@@ -48,7 +48,7 @@ OFF = {
         "novelty=false",
     ],
     "ssm": ["log=false", "hedge=0", "yearly_lag=false", "unit_root=false"],
-    "deepar": ["log=false", "target=level", "early_stopping=false", "scale_floor=false"],
+    "deepar": ["log=false", "target=level", "early_stopping=false", "scale_floor=false", "calendar_cycles=0"],
     "deepar_long": ["dropout=0.0"],
 }
 # Those that switch on a heuristic that is no default.

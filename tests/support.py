@@ -1,5 +1,6 @@
 """Small helpers that several test files share."""
 
+import pkgutil
 from importlib import resources
 
 import torch
@@ -23,7 +24,7 @@ def built(group, name, **changes):
 OWN_MODELS = [
     name
     for name in options("model")
-    if "adapters" not in config_of("model", name).get("_target_", "adapters")
+    if ".external." not in pkgutil.resolve_name(config_of("model", name)["_target_"]).__module__
 ]
 
 

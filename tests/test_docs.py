@@ -2,15 +2,14 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
+import yaml
 
-from cfbench.cli.compose import compose_jobs, hydra_for, parse
-from cfbench.cli.overrides import quoted
-from cfbench.models.neural.forecaster import Neural
+from tests.manual import ROOT, composes, run_python
 
-ROOT = Path(__file__).parents[1]
+FROZEN = yaml.safe_load((ROOT / "tests/released/b8b6d56.yaml").read_text())
+RELEASED = {block for page in FROZEN.values() for block in page.get("python", ())}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
 PYTHON = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^ *(?:cfbench (\w+)|python (train|evaluate)\.py)( .*)?$", re.MULTILINE)
@@ -23,18 +22,12 @@ def pages_with(pattern):
     )
 
 
-@pages_with(PYTHON)
-def test_the_python_examples_run(page, request, tmp_path, monkeypatch, capsys):
-    if "orange_juice" in page.read_text():
-        juice = request.getfixturevalue("data_dir") / "retail/orange_juice.csv.gz"
-        (tmp_path / juice.name).symlink_to(juice)
-    (tmp_path / "datasets").symlink_to(ROOT / "datasets")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Neural, "most_steps", 5)
-    names = {"__name__": "example"}
-    for block in PYTHON.findall(page.read_text()):
-        exec(compile(block, page.name, "exec"), names)
-        assert "print(" not in block or capsys.readouterr().out
+# A page whose examples are all the last release's is run with those.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if set(PYTHON.findall(p.read_text())) - RELEASED], ids=lambda p: p.stem
+)
+def test_the_python_examples_run(page, request):
+    run_python(PYTHON.findall(page.read_text()), request)
 
 
 def test_the_readme_audits_a_users_model_in_under_ten_lines():
@@ -47,11 +40,7 @@ def test_the_commands_name_settings_that_exist(page):
     for command, script, line in COMMAND.findall(
         "\n".join(CODE.findall(page.read_text().replace("\\\n", "")))
     ):
-        flags = parse(command or script, shlex.split(line, comments=True))
-        if flags.config_dir is None:
-            overrides = [quoted(argument, flags.multirun) for argument in flags.overrides]
-            with hydra_for(command or script):
-                assert compose_jobs(command or script, overrides, flags.multirun)
+        assert "--config-dir" in line or composes(command or script, *shlex.split(line, comments=True))
 
 
 @pages_with(r"\]\((?!http)")

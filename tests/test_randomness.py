@@ -25,7 +25,7 @@ def test_a_series_numbers_follow_its_id():
     )
 
 
-@pytest.mark.parametrize("freedom", [3.0, 8.5, 400.0])
+@pytest.mark.parametrize("df", [3.0, 8.5, 400.0])
 def test_student_t_draws_match_scipy(df):
     draws = student_t(torch.tensor(df), *Uniforms.keyed(0, 0, ["u", "v"], 50_000).draw())
     assert stats.kstest(draws, stats.t(df).cdf).pvalue > 0.01

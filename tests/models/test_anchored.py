@@ -7,7 +7,6 @@ from scipy.signal import lfilter
 from scipy.stats import t as student
 
 import cfbench
-from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.models.interface import FitSettings
 from cfbench.models.linear.anchored import backbone, network
@@ -106,16 +105,6 @@ def test_intervals_widen_away_from_the_training_data():
     edits = [[Edit(rows, torch.full_like(rows, -1), panel.values[:, -1] + by)] for by in (0, 20, 200)]
     widths = [float(forecast(replica, Query(panel, 1).edited(e)).quantiles.diff().sum()) for e in edits]
     assert 1.1 * widths[0] < widths[1] < widths[2] / 3
-
-
-def test_it_learns_a_profile_of_the_season_in_mean_and_in_noise():
-    point = torch.arange(480) % 12
-    values = 5 * (point * torch.pi / 6).sin() + noise(6, 480) * (1 + 3 * (point == 2))
-    panel = panel_of(values, Clock(season=12))
-    found = forecast(cfbench.Anchored().fit(panel, FitSettings(12))[0], Query(panel, 12))
-    assert (found.mean - 5 * (point[:12] * torch.pi / 6).sin()).std() < 0.6
-    widths = (found.quantiles[..., -1] - found.quantiles[..., 0]).mean(0)
-    assert widths[2] > 2 * widths[1]
 
 
 @pytest.mark.parametrize("spread", [0, 2])

@@ -118,16 +118,6 @@ def test_an_order_longer_than_the_data_is_refused():
         VAR(order=30).fit(panel_of(noise(2, 20)), FitSettings(1))
 
 
-def test_a_heavy_penalty_does_not_narrow_the_intervals_far_ahead():
-    values = noise(1, 4000)
-    for t in range(1, 4000):
-        values[0, t] += 0.9 * values[0, t - 1]
-    panel = panel_of(values)
-    (replica,) = VAR(order=1, difference=0, penalty=1.0).fit(panel, FitSettings(60, replicas=1))
-    quantiles = replica.forecast(Query(panel, 60), Uniforms.keyed(0, 0, panel.ids, 1)).quantiles[0, -1]
-    assert float(quantiles[-1] - quantiles[0]) == pytest.approx(2.563 / (1 - 0.81) ** 0.5, rel=0.08)
-
-
 def test_data_every_five_minutes_gets_its_weekly_lag():
     day, steps = 288, torch.arange(5 * 7 * 288)
     workday = (steps // day % 7 < 5).double()

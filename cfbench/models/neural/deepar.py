@@ -12,6 +12,7 @@ from cfbench.models.interface import Training
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
+from cfbench.models.neural.window_spec import CALENDAR_CYCLES
 from cfbench.preprocessing.target import ADJUSTMENTS
 
 LONG_STEPS, LONG_DROPOUT = 3000, 0.15
@@ -87,13 +88,24 @@ class DeepAR(Neural):
         adjust: Sequence[str] = ADJUSTMENTS,
         early_stopping: bool = True,
         scale_floor: bool = True,
+        calendar_cycles: int = CALENDAR_CYCLES,
     ) -> None:
         require_count("model.layers", layers, most=16)
         if dropout is not None:
             require_share("model.dropout", dropout)
         self.layers, self.dropout = layers, dropout
         super().__init__(
-            DeepARNetwork, width, None, context, target, slips, log, adjust, early_stopping, scale_floor
+            DeepARNetwork,
+            width,
+            None,
+            context,
+            target,
+            slips,
+            log,
+            adjust,
+            early_stopping,
+            scale_floor,
+            calendar_cycles,
         )
 
     def _network(self, sizes: Sizes, training: Training) -> nn.Module:

@@ -19,7 +19,7 @@ from cfbench.models.neural.decoding import LOG_MARGIN, path_limits, sample_level
 from cfbench.models.neural.heads import LAST_EDGE, BinnedHead, StudentTHead
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import HorizonNetwork, Sizes, StepNetwork
-from cfbench.models.neural.window_spec import WindowSpec, least_scale
+from cfbench.models.neural.window_spec import CALENDAR_CYCLES, WindowSpec, least_scale
 from cfbench.models.neural.windows import WindowDataset
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.preprocessing.target import ADJUSTMENTS, Encoded, TargetTransform, TransformSettings
@@ -36,8 +36,8 @@ class Neural(Forecaster):
     The distribution is a Student-t, or categorical over `bins` bins. `target` is `level`, `change` (over one
     season) or `auto`. A `context` of None is chosen from the data. `slips` is the share of training windows
     with time-shift or amplitude augmentation, in hourly or finer data. With `early_stopping`, a training
-    that could overfit keeps the weights that were best on validation windows. `scale_floor` is
-    `window_spec.least_scale`, and `TransformSettings` explains `log` and `adjust`.
+    that could overfit keeps the weights that were best on validation windows. `window_spec` explains
+    `scale_floor` and `calendar_cycles`, and `TransformSettings` explains `log` and `adjust`.
     """
 
     most_steps = 1500
@@ -55,10 +55,12 @@ class Neural(Forecaster):
         adjust: Sequence[str] = ADJUSTMENTS,
         early_stopping: bool = True,
         scale_floor: bool = True,
+        calendar_cycles: int = CALENDAR_CYCLES,
     ) -> None:
         require_count("model.width", width, most=4096)
         require_choice("model.target", target, ("auto", "level", "change"))
         require_share("model.slips", slips)
+        require_count("model.calendar_cycles", calendar_cycles, least=0)
         require_flags(early_stopping=early_stopping, scale_floor=scale_floor)
         if bins is not None:
             require_count("model.bins", bins, least=8, most=4096)
@@ -66,11 +68,15 @@ class Neural(Forecaster):
             require_count("model.context", context, most=10_000)
         self.network, self.width, self.bins, self.context, self.target = network, width, bins, context, target
         self.slips, self.transform = slips, TransformSettings(log, adjust)
-        self.early_stopping, self.scale_floor = early_stopping, scale_floor
+        self.early_stopping, self.scale_floor, self.calendar_cycles = (
+            early_stopping,
+            scale_floor,
+            calendar_cycles,
+        )
 
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         transform, train = _on_one_scale(*TargetTransform.fit(train, self.transform, seasonal="short"))
-        spec = WindowSpec.choose(train, settings.horizon, self.context, self.target)
+        spec = WindowSpec.choose(train, settings.horizon, self.context, self.target, self.calendar_cycles)
         if self.scale_floor:
             spec = replace(spec, least_scale=least_scale(train, spec.season, bool(transform.log.any())))
         device = settings.training.device

@@ -43,8 +43,8 @@ class StudentTHead(Head):
 
     def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
         df, loc, scale = self._parameters_of(outputs)
-        df = df.masked_fill(intermittent, GAUSSIAN_DF)
-        # Validation would raise on NaN before training can say what to lower.
+        # Torch would raise on NaN before training can say what to lower, and always checks the df.
+        df = df.masked_fill(intermittent | df.isnan(), GAUSSIAN_DF)
         return -torch.distributions.StudentT(df, loc, scale, validate_args=False).log_prob(target)
 
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:

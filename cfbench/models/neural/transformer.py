@@ -18,6 +18,7 @@ from cfbench.errors import InputError, require_count, require_share
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
+from cfbench.models.neural.window_spec import CALENDAR_CYCLES
 from cfbench.preprocessing.target import ADJUSTMENTS
 
 
@@ -109,6 +110,7 @@ class Transformer(Neural):
         adjust: Sequence[str] = ADJUSTMENTS,
         early_stopping: bool = True,
         scale_floor: bool = True,
+        calendar_cycles: int = CALENDAR_CYCLES,
     ) -> None:
         for name, count in (("width", width), ("layers", layers), ("heads", heads), ("reach", reach)):
             require_count(f"model.{name}", count, most=4096)
@@ -117,5 +119,15 @@ class Transformer(Neural):
             raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
         network = partial(TransformerNetwork, layers=layers, heads=heads, reach=reach, dropout=dropout)
         super().__init__(
-            network, width, None, context, target, slips, log, adjust, early_stopping, scale_floor
+            network,
+            width,
+            None,
+            context,
+            target,
+            slips,
+            log,
+            adjust,
+            early_stopping,
+            scale_floor,
+            calendar_cycles,
         )

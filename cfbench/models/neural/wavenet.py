@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from cfbench.errors import require_count
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
+from cfbench.models.neural.window_spec import CALENDAR_CYCLES
 from cfbench.preprocessing.target import ADJUSTMENTS
 
 
@@ -109,6 +110,7 @@ class WaveNet(Neural):
         adjust: Sequence[str] = ADJUSTMENTS,
         early_stopping: bool = True,
         scale_floor: bool = True,
+        calendar_cycles: int = CALENDAR_CYCLES,
     ) -> None:
         require_count("model.skip_width", skip_width, most=4096)
         require_count("model.bins", bins, least=8)
@@ -125,4 +127,5 @@ class WaveNet(Neural):
             adjust,
             early_stopping,
             scale_floor,
+            calendar_cycles,
         )

@@ -14,7 +14,7 @@ from cfbench.preprocessing.covariates import Coding
 from cfbench.preprocessing.seasons import usable_lags, usable_season
 
 MIN_CONTEXT, MAX_CONTEXT = 16, 32  # the lags reach further back, at far less cost
-MIN_CYCLES = 3  # a calendar feature that repeats less often would only let the network memorise dates
+CALENDAR_CYCLES = 3  # a calendar feature that repeats less often would only let the network memorise dates
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class WindowSpec:
     least_scale: tuple[float, float, float] = (0.0, 0.0, 0.0)  # see `least_scale`
 
     @classmethod
-    def choose(cls, train: Panel, horizon: int, context: int | None, target: str) -> WindowSpec:
+    def choose(
+        cls, train: Panel, horizon: int, context: int | None, target: str, cycles: int = CALENDAR_CYCLES
+    ) -> WindowSpec:
         season, length = usable_season(train), train.typical_length()
         context = context or min(max(season, MIN_CONTEXT), MAX_CONTEXT, max(length // 2, 1))
         scale = masked.moments(train.values, train.observed)[1]
@@ -41,7 +43,7 @@ class WindowSpec:
             context=context,
             span=min(context, max(horizon, MAX_CONTEXT)),
             predicts_change=_changes_are_smaller(train, season) if target == "auto" else target == "change",
-            calendar=_repeating_features(train, length),
+            calendar=_repeating_features(train, length, cycles),
             typical_deviation=float(scale[varies].median()) if varies.any() else 1.0,
             coding=Coding.learn(train),
         )
@@ -95,7 +97,7 @@ def _changes_are_smaller(train: Panel, season: int) -> bool:
     return bool(len(ratio)) and bool(torch.median(ratio) < 0.9)
 
 
-def _repeating_features(train: Panel, length: int) -> tuple[int, ...]:
+def _repeating_features(train: Panel, length: int, cycles: int) -> tuple[int, ...]:
     end = int(train.ends.max())
     restarts = (np.diff(train.clock.calendar(np.arange(end - length, end)), axis=0) < 0).sum(0)
-    return tuple(np.flatnonzero(restarts >= MIN_CYCLES).tolist())
+    return tuple(np.flatnonzero(restarts >= cycles).tolist())
