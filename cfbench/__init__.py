@@ -27,7 +27,7 @@ _HOMES = {
     "StepNetwork": "models.neural.network",
     "Training": "models.interface",
     "Transformer": "models.neural.transformer",
-    "VAR": "models.linear.var",
+    "VAR": "models.linear.var.forecaster",
     "WaveNet": "models.neural.wavenet",
     "audit": "api.audit",
     "check_model": "conformance",

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -24,6 +25,18 @@ def test_no_private_name_of_a_library_is_imported():
     names = {name for tree in TREES.values() for node in ast.walk(tree) for name in imported(node)}
     assert "hydra.compose" in names
     assert not [name for name in names if re.search(r"\._(?!_)", name) and not name.startswith(FOLDERS)]
+
+
+def test_each_public_name_can_be_the_first_one_imported():
+    program = """
+import importlib, sys
+for name in importlib.import_module("cfbench").__all__:
+    for module in [module for module in sys.modules if module.startswith("cfbench")]:
+        del sys.modules[module]
+    getattr(importlib.import_module("cfbench"), name)
+"""
+    done = in_subprocess(sys.executable, "-c", program)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_name_stands_for_one_class():

@@ -120,7 +120,7 @@ def _spikes(panel: Panel, residuals: Tensor) -> Tensor:
     return extreme & ~(before > FENCE / 4) & (_beyond(panel.values, panel.observed) > FENCE / 4)
 
 
-class _Windows:
+class _MovingMeans:
     """Means over the `width` steps before each step, and over as many from it on."""
 
     def __init__(self, observed: Tensor, width: int) -> None:
@@ -156,7 +156,7 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tu
     starts, sizes = torch.zeros(series, MOST_SHIFTS).long(), residuals.new_zeros(series, MOST_SHIFTS)
     rows, steps = torch.arange(series), torch.arange(length, dtype=torch.float64)
     for shift in range(MOST_SHIFTS):
-        windows = _Windows(observed, SHIFT_WINDOW * lasting)
+        windows = _MovingMeans(observed, SHIFT_WINDOW * lasting)
         times, (before, after) = windows.means(steps), windows.means(residuals)
         valid = (windows.counts >= 0.7 * lasting).all(0) & observed & (steps <= length - lasting)
         apart, error = times[1] - times[0], windows.counts.reciprocal().sum(0).sqrt()
@@ -195,7 +195,7 @@ def _shifts(residuals: Tensor, observed: Tensor, lasting: int, cycle: int) -> tu
 
 def _is_abrupt(rest: Tensor, observed: Tensor, start: Tensor, size: Tensor, width: int) -> Tensor:
     """[series]: whether a step fits better than a ramp, whose `rest` would show a step the other way."""
-    before, after = _Windows(observed, width).means(rest)
+    before, after = _MovingMeans(observed, width).means(rest)
     change, both = masked.changes(rest, observed, 1)
     by_chance = 3 * _median(change.abs(), both) * (2 / width) ** 0.5
     return ~(-(after - before).gather(1, start) * size.sign() > (2 / 3 * size.abs()).maximum(by_chance))[:, 0]

@@ -12,7 +12,7 @@ def percent(share: float, signed: bool = False) -> str:
     digits = 0 if share == 0 or abs(share) >= 1 else 1 if abs(share) >= 0.01 else 2
     if 0 < abs(share) < 1e-3:  # a small effect must not read as none
         digits = min(-math.floor(math.log10(abs(share))) - 1, 8)
-    return f"{share:{'+' * (signed and share != 0)},.{digits}%}"
+    return f"{share:{'+' if signed and share else ''},.{digits}%}"
 
 
 def describe_shares(values: Mapping[str, float]) -> str:

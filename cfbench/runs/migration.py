@@ -20,7 +20,7 @@ from cfbench import specs
 from cfbench.data.panel import Panel
 from cfbench.models.interface import Forecaster, State
 from cfbench.models.linear.anchored.forecaster import Anchored
-from cfbench.models.linear.var import VAR
+from cfbench.models.linear.var.forecaster import VAR
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.preprocessing import logarithms

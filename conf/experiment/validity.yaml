@@ -1,5 +1,5 @@
 # @package _global_
-# How well do the figures that need no truth track the true causal error? See docs/validity.md.
+# How well do the figures that need no truth track the true causal error? See docs/evidence.md.
 defaults:
   - /model@study.models.var: var
   - /model@study.models.deepar: deepar

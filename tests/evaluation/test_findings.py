@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
+from cfbench.report.effect_findings import describe_peak
 from cfbench.report.findings import findings
 
 NAN = math.nan
@@ -80,3 +81,8 @@ def test_cases_without_a_ratio():
     assert "Under edit their forecasts lie 20%" in finding(
         {}, [("edit", "disagreement_scaled", 0.2, 0.1)], plain=0
     )
+
+
+def test_the_step_that_moves_most_is_named_where_the_total_would_hide_it():
+    assert describe_peak(pd.Series([0.2, 0.0], [1, 2]), overall=0.05) == "; step 1 moves most, by +20.0%"
+    assert describe_peak(pd.Series([0.2, 0.1], [1, 2]), overall=0.15) == ""

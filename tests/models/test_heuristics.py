@@ -58,11 +58,11 @@ def finds_the_noisy_point_of_the_season(on):
     return widths(found)[2] > 2 * widths(found)[1]
 
 
-def covers_the_true_mean_after_a_large_edit(on):
-    panel = autoregression(3, 200, 0.7)
-    quantiles = forecast(cfbench.Anchored(novelty=on), panel, 1, raised(panel, 500)).quantiles[:, 0]
-    truth = 0.7 * (panel.values[:, -1] + 500)
-    return bool(((quantiles[:, 0] < truth) & (truth < quantiles[:, -1])).all())
+def covers_the_truth_after_a_large_edit(on):
+    panel = autoregression(40, 300, 0.7)
+    quantiles = forecast(cfbench.Anchored(novelty=on), panel, 1, raised(panel, 100)).quantiles[:, 0]
+    below = torch.special.ndtr(quantiles - 0.7 * (panel.values[:, -1:] + 100))  # the true probabilities
+    return (below[:, -1] - below[:, 0]).mean() > 0.75
 
 
 def follows_a_saturating_response(**settings):
@@ -76,14 +76,16 @@ def passes(family, model):
 
 
 def adjusting(name, family):
-    return lambda on: passes(family, cfbench.VAR(adjust=[one for one in ADJUSTMENTS if on or one != name]))
+    return lambda on: passes(
+        family, cfbench.Anchored(adjust=[one for one in ADJUSTMENTS if on or one != name])
+    )
 
 
 NEEDS = {
     "unshrunk_variance": has_the_variance_of_an_autoregression_under_a_heavy_penalty,
     "unit_root": a_random_walk_keeps_all_of_a_step,
     "seasonal_noise": finds_the_noisy_point_of_the_season,
-    "novelty": covers_the_true_mean_after_a_large_edit,
+    "novelty": covers_the_truth_after_a_large_edit,
     "shared_scale": lambda on: follows_a_saturating_response(shared_scale=on),
     "units": lambda on: follows_a_saturating_response(units=6 * on),
     "cross": lambda on: passes("link", cfbench.VAR(cross=None if on else False)),

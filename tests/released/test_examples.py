@@ -28,7 +28,7 @@ NEEDS_A_DOWNLOAD_OR_AN_ACCOUNT = "m4|experiment=(paper|inflation)|wandb"
 SMALL = {
     "bounds": "processes=30 formats=[]",
     "experiment=discovery": "study.sizes=[60] study.systems=1 study.variables=3 study.nowcast_rows=2",
-    "experiment=validity": "study.sizes.series=8 study.sizes.windows=1 study.max_steps=2 study.samples=4 "
+    "experiment=validity": "study.sizes.series=12 study.sizes.windows=1 study.max_steps=2 study.samples=4 "
     "~study.models.wavenet ~study.models.transformer ~study.simulators.time_varying",
     "train.*dataset=file": "trainer.max_steps=2 samples=4 report=false",
     "train": "trainer.max_steps=2 samples=4 report=false dataset.series=4",
