@@ -24,7 +24,7 @@ from cfbench.runs.settings import differences, settings_hash, with_effect
 FORMAT_VERSION = 3  # `migration` reads the earlier ones
 MANIFEST, CONFIG, PAGE = "run.json", "config.yaml", "report.html"
 LOCK, UNFINISHED_SUFFIX = ".lock", ".partial"
-CHECKED_SUFFIXES = (".csv", ".parquet", ".pt")
+CHECKED_SUFFIXES = (".csv", ".parquet", ".pt", ".yaml")
 CHANGED = "it has changed since the run wrote it"
 RECORDED_PACKAGES = ("cfbench", "torch", "lightning", "gluonts", "numpy", "pandas")
 

@@ -19,7 +19,7 @@ def made_up_cases():
     error, rmse = np.random.default_rng(0).uniform(1, 2, (2, len(cases)))
     return cases.assign(
         replicas_differ_by=np.where(cases["model"] == "bootstrapped", "weights", "seed"),
-        std=2.0,
+        deviation=2.0,
         rmse=rmse,
         coverage80=np.where(cases["condition"] == "a", 0.5, 0.8),
         width80=1 / error,
