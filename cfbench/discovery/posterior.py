@@ -70,7 +70,7 @@ def _sample(
     design = table.design(families)
     start = pack(design, families, [fit.end for fit in fits] * CHAINS, dynamics.order)
     drift, fixed = (
-        scoring.drift_of(start.shape),
+        Drift.of_shape(start.shape),
         scoring.fixed_noise(design, start.sizes).expand(table.rows, -1),
     )
     level, volatility = (

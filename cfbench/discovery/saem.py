@@ -67,7 +67,7 @@ class _Chain:
         )
         columns = design.columns - design.columns.mean(0)
         columns[:, 1:] *= self.open
-        drift, usual = scoring.drift_of(at.shape), at.usual_noise(design)[0]
+        drift, usual = Drift.of_shape(at.shape), at.usual_noise(design)[0]
         filtered = scoring.run_filter(design._replace(columns=columns), drift, usual * at.inflation)
         paths = kalman.coefficient_paths(filtered)[0]
         return columns, complete, design.floor, paths, usual.log(), *drift

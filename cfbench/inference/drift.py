@@ -17,6 +17,11 @@ class Drift(NamedTuple):
     variance: Tensor  # [...] of the stationary distribution; 0 for a constant
     partial: Tensor  # [order, ...]
 
+    @classmethod
+    def of_shape(cls, shape: Tensor) -> Drift:
+        """From unconstrained parameters [1 + order, ...]: the log variance, then atanh of the partials."""
+        return cls(shape[0].exp(), shape[1:].tanh())
+
     @property
     def order(self) -> int:
         return len(self.partial)

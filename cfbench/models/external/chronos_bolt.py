@@ -21,7 +21,7 @@ SERIES_PER_BATCH = 64
 
 
 class ChronosBolt(Forecaster):
-    """`weights` are names on the Hugging Face Hub, or folders: one replica each, up to the plan's number."""
+    """`weights` are names on the Hugging Face Hub, or folders: one replica each, up to `replicas`."""
 
     replicas_differ_by = "pretrained weights"
 

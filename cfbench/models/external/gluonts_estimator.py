@@ -98,7 +98,7 @@ class GluonTS(Forecaster):
         return self._class()(**{**arguments, **copy.deepcopy(self.settings)})
 
     def _arguments_for(self, train: Panel, settings: FitSettings, codes: Codes) -> dict[str, Any]:
-        """What follows from the data and the plan, under each name that some estimator has for it."""
+        """What follows from the data and the settings, under each name that some estimator has for it."""
         widths = {field: values.shape[1] for field, values in features(Query(train, 0), codes).items()}
         cardinalities = [
             len(c.categories) + int(c.values.isnan().any())

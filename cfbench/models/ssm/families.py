@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cfbench import pool
-from cfbench.models.ssm import noise, scoring
+from cfbench.models.ssm import noise, optimiser, scoring
 from cfbench.models.ssm.screening import Screen, screen
 from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import Family, LaggedTable, RegressionBatch, Term
@@ -75,7 +75,7 @@ def fit_families(
         batch = [families[position] for position in positions]
         design = table.design(batch)
         start = pack(design, batch, [starts[family] for family in batch], dynamics.order)
-        scores, best = scoring.optimise(design, start, dynamics, _PASSES)
+        scores, best = optimiser.optimise(design, start, dynamics, _PASSES)
         screens: list[Screen | None] = [None] * len(batch)
         if candidates is not None:
             found = screen(candidates, design.columns[:, 1:], scores.smoothing_error, scores.precision)
@@ -123,7 +123,7 @@ def _unpack(
         fit = FamilyFit(
             family,
             float(scores.score[at]),
-            bool(scores.gain[at] <= scoring.TOLERANCE),
+            bool(scores.gain[at] <= optimiser.TOLERANCE),
             WarmStart(by_term, sizes, float(best.level[at]), dct[at], inflation[at]),
             float(scores.rate[at]),
             int(scores.volatility[at]),

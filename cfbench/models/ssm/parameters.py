@@ -59,7 +59,7 @@ def parameters_of(table: LaggedTable, fits: Sequence[FamilyFit], dynamics: Dynam
     families = [fit.family for fit in fits]
     design = table.design(families)
     at = pack(design, families, [fit.end for fit in fits], dynamics.order)
-    drift = scoring.drift_of(at.shape)
+    drift = Drift.of_shape(at.shape)
     regression = kalman.regress(scoring.run_filter(design, drift, at.usual_noise(design)[0] * at.inflation))
     terms = slots_of(families)
     used = torch.arange(len(terms))[:, None] < torch.tensor([len(family.terms) for family in families])
