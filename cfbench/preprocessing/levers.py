@@ -12,7 +12,7 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
-from cfbench.preprocessing.covariates import Coding
+from cfbench.preprocessing.covariates import ROUNDING, Coding
 from cfbench.preprocessing.effects import LATER_LAGS, EffectRegressions, fit_effects, later_effect_scores
 from cfbench.preprocessing.seasons import usable_season
 from cfbench.preprocessing.target import TargetTransform
@@ -144,8 +144,9 @@ class Levers(NamedTuple):
 def _units(coding: Coding, usual: Tensor, std: Tensor) -> Tensor:
     """[series, features]: the unit in which each feature's effects are pooled over series.
 
-    It is the typical series' deviation, unless a series' own differs by over COMPARABLE times. A covariate
-    as large as the others that hardly moves keeps the typical unit, or its rounding would count as a lever.
+    It is the typical series' deviation, unless a series' own differs by over COMPARABLE times. It is smaller
+    only as far as the covariate's level is too. One that hardly moves, or is mostly 0 as a rare promotion is,
+    keeps the typical unit: in its own, an ordinary change would count as an enormous one.
     """
     columns = [
         c for role in ("known", "past") for c in coding.columns if c.role == role for _ in range(c.width)
@@ -158,5 +159,6 @@ def _units(coding: Coding, usual: Tensor, std: Tensor) -> Tensor:
         part.where(moves, torch.nan).nanmedian(0).values.nan_to_num(1.0) for part in (std, size)
     )
     unit = std / (std / typical).clamp(1 / COMPARABLE, COMPARABLE)
-    least = typical * (COMPARABLE * size / typical_size).clamp(max=1).where(~relative & (size > 0), 1.0)
+    has_own_scale = ~relative & ((usual - zero).abs() > std.maximum(ROUNDING * typical_size))
+    least = typical * (COMPARABLE * size / typical_size).clamp(max=1).where(has_own_scale, 1.0)
     return unit.fmax(least)

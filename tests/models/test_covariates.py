@@ -1,9 +1,11 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+import cfbench
 from cfbench import VAR, Change, DeepAR, Demand, SeasonalNaive, Training
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Query
@@ -152,3 +154,13 @@ def test_logs_are_taken_of_multiplicative_data_and_their_mean_is_the_log_normal_
     assert not in_logs(replace(train, values=train.values * (noise(5, 86) > -1)))
     mean, _, smearing = Prediction.sampled(1 + 0.5 * noise(1, 1, 20_000), torch.ones(1))
     assert (mean.exp() * smearing).item() == pytest.approx(np.exp(1.125), rel=0.01)
+
+
+@pytest.mark.parametrize("model", ["VAR", "Anchored", "SSM"])
+def test_the_readmes_example_data_is_forecast_better_than_by_seasonal_naive(model):
+    sales = Path(__file__).parents[2] / "datasets/example_sales.csv"
+    ours, naive = (
+        cfbench.audit(one, sales, 14, known=["price", "promo"], interventions=[]).value("mase")
+        for one in (getattr(cfbench, model)(), cfbench.SeasonalNaive())
+    )
+    assert ours < 0.7 * naive

@@ -38,6 +38,16 @@ def near_constant_price(case: Case) -> Iterator[Measure]:
     yield at_most("the relative error of a cut's effect in those", effect / CUT_ADDS - 1, 0.4)
 
 
+def first_promotion(case: Case) -> Iterator[Measure]:
+    """A discount of 20% adds half to sales. One series has never had any, and one only a single one of 1%."""
+    discount = 0.2 * (case.normal() > 1).double()
+    discount[:2, :-HORIZON], discount[1, 30], discount[:2, -HORIZON:] = 0.0, 0.01, 0.2
+    sales, mean, _ = case.shops(torch.full_like(discount, 2.0))
+    lift = 1.5 ** (discount / 0.2)
+    fitted = case.fit_with_levers(sales * lift, discount=discount)
+    yield near("the first promotion in those", fitted.mean()[:2], (mean * lift)[:2, -HORIZON:], 0.2)
+
+
 def lasting_cut(case: Case) -> Iterator[Measure]:
     """The price has been 30% lower for three weeks, and goes back. Sales do too: the level has not moved."""
     price = 2 * (0.1 * case.normal()).exp()
@@ -91,4 +101,13 @@ def large_edit(case: Case) -> Iterator[Measure]:
     yield Measure("the ratio of the responses, whose truth is 10", float(large / small), 5, 20)
 
 
-FAMILIES = (closed_days, near_constant_price, lasting_cut, many_categories, link, forced_zero, large_edit)
+FAMILIES = (
+    closed_days,
+    near_constant_price,
+    first_promotion,
+    lasting_cut,
+    many_categories,
+    link,
+    forced_zero,
+    large_edit,
+)
