@@ -70,9 +70,7 @@ def audit(
         layout: what the data's columns are, such as `known=["price"]`; see `data.readers.Layout`.
     """
     data = _named(data, horizon, windows) if isinstance(data, str) else data
-    has_integer_ids = isinstance(data, pd.DataFrame) and not layout.get("id")
-    has_integer_ids = has_integer_ids and pd.api.types.is_integer_dtype(data.get("unique_id"))
-    model = as_forecaster(forecaster, trained_until, has_integer_ids)
+    model = as_forecaster(forecaster, trained_until, not layout.get("id") and _has_integer_ids(data))
     if isinstance(model, ExternalEnsemble) and (len(model.members) > 1 or model.is_fitted[0]):
         if replicas not in (None, len(model.members)):
             raise InputError(
@@ -124,6 +122,14 @@ def audit(
     )
     with pool.workers(workers):
         return job.run(output)
+
+
+def _has_integer_ids(data: Any) -> bool:
+    if not hasattr(data, "__arrow_c_stream__") or "unique_id" not in getattr(
+        data, "column_names", getattr(data, "columns", ())
+    ):
+        return False
+    return pd.api.types.is_integer_dtype(data["unique_id"].to_numpy())
 
 
 def _named(name: str, horizon: int | None, windows: int | None) -> Any:

@@ -12,7 +12,7 @@ TEXT_KEY = re.compile(
     r"\+{0,2}(out|run|runs|scenario|future|name|start|end"
     r"|dataset\.(path|name|time|value|sheet|decimal|timezone|id|columns|known|past|static|categorical)"
     r"|model\.(estimator|weights)|logger\.(project|entity|group|tags)"
-    r"|columns|required|forbidden|responses_at"
+    r"|hydra\.(run|sweep)\.dir|columns|required|forbidden|responses_at"
     r"|intervention\.\w+\.column)"
 )
 INTERPOLATION = re.compile(r"\$\{.+\}")

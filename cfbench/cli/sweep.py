@@ -35,6 +35,8 @@ from cfbench.runs.folder import MANIFEST, Folder, claim_sweep, fresh_path, how_t
 from cfbench.runs.settings import settings_hash
 
 PARENT_CHECK_SECONDS = 0.5
+NO_TIMEOUT_MINUTES = 365 * 24 * 60
+GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def sweep(command: str, configs: Sequence[DictConfig]) -> None:
@@ -116,7 +118,12 @@ def _launcher(config: DictConfig, task: _Task) -> tuple[Launcher, bool]:
         master.hydra.launcher.batch_size = "1"
         at_once, parent = min(effective_n_jobs(master.hydra.launcher.n_jobs), len(task.labels)), os.getpid()
     elif kind == "LocalLauncher":
-        at_once = len(task.labels)
+        at_once, launcher = len(task.labels), master.hydra.launcher
+        # Its defaults suit a cluster: it would kill a job after an hour, and hide every GPU.
+        if launcher.timeout_min == 60 and "hydra.launcher.timeout_min=60" not in overrides:
+            launcher.timeout_min = NO_TIMEOUT_MINUTES
+        if launcher.gpus_per_node is None:
+            task = replace(task, gpus={GPUS: os.environ.get(GPUS)})
     HydraConfig.instance().set_config(master)
     context = HydraContext(GlobalHydra.instance().config_loader(), cast(Any, _JobCallbacks(master)))
     task = replace(task, jobs_at_once=at_once, parent=parent)
@@ -147,11 +154,15 @@ class _Task:
     labels: Sequence[str]
     earlier_jobs: Mapping[str | None, str]  # folders' names, by the hash of their settings
     jobs_at_once: int = 1
+    gpus: Mapping[str, str | None] | None = None  # the parent's variable, where a launcher has replaced it
     parent: int | None = None  # the process that keeps a pool of workers, if the launcher has one
 
     def __call__(self, config: DictConfig) -> str | None:
         if self.parent not in (None, os.getpid()):
             _end_with_parent()
+        for variable, value in (self.gpus or {}).items():
+            os.environ.pop(variable, None)
+            os.environ.update({} if value is None else {variable: value})
         number, settings = HydraConfig.get().job.num, plain(config)
         name = self.earlier_jobs.get(settings_hash(settings)) or folder_name(self.command, settings)
         settings["out"] = str(self.root / name)

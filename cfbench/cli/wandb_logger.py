@@ -72,6 +72,10 @@ class WandbLogger:
             raise RunError(
                 f"W&B did not start: {error} To log without it, add logger.mode=offline."
             ) from error
+        if run.disabled:
+            terminal.say("W&B is disabled (WANDB_MODE), so nothing is logged.", dim=True)
+            yield None
+            return
         # Unless each job's run is finished, W&B merges those of a sweep.
         try:
             terminal.say(f"Logging to {run.settings.sync_dir if run.offline else run.url}", dim=True)

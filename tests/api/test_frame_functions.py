@@ -103,3 +103,22 @@ def test_narrow_quantiles_are_not_stretched():
 def test_a_wrong_answer_is_explained(answer, message):
     with pytest.raises(ModelError, match=message):
         plain(answer)
+
+
+def nixtla(**columns):
+    return cfbench.audit(
+        lambda history_df, future_df: future_df.assign(**columns),
+        cfbench.LinearAR(series=2),
+        interventions=[],
+    )
+
+
+def test_nixtlas_quantile_loss_columns_are_quantiles():
+    forecasts = nixtla(**{"NHITS_ql0.1": -1.0, "NHITS_ql0.5": 0.0, "NHITS_ql0.9": 2.0}).forecasts
+    assert forecasts[["q10", "q50", "q90"]].mean().tolist() == pytest.approx([-1, 0, 2])
+
+
+@pytest.mark.parametrize("other", ["TFT", "TFT-median", "TFT-hi-80"])
+def test_the_columns_of_two_models_are_not_merged(other):
+    with pytest.raises(cfbench.CfbenchError, match="several models: 'NHITS', 'TFT'"):
+        nixtla(**{"NHITS-lo-80": -1.0, "NHITS-median": 0.0, "NHITS-hi-80": 1.0, other: 5.0})

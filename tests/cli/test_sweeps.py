@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import sys
@@ -167,3 +168,22 @@ def test_workers_end_with_their_sweep(project, ending):
         else:
             sweep.kill()
         wait_until(lambda: all(map(is_free, jobs)), seconds=30)
+
+
+def test_the_local_launcher_neither_hides_a_gpu_nor_ends_a_job_after_an_hour(project, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    done = in_subprocess(
+        CFBENCH, "train", *QUICK, *OWN, "-m", "model=troubled", "hydra/launcher=submitit_local"
+    )
+    assert done.returncode == 0, done.stderr
+    seen = json.loads((project / "environment.json").read_text())
+    assert seen["CUDA_VISIBLE_DEVICES"] == "3" and int(seen["SUBMITIT_LOCAL_TIMEOUT_S"]) > 30 * 86_400
+
+
+def test_hydras_own_folder_settings_stand_for_out(project, capsys):
+    assert train("model=seasonal_naive", "hydra.run.dir=${hydra:runtime.choices.model}") == 0
+    assert train("-m", "model=seasonal_naive", "seed=0,1", "hydra.sweep.dir=2024_01") == 0
+    assert (project / "seasonal_naive/results.csv").exists()
+    assert len(list(project.glob("2024_01/*/results.csv"))) == 2
+    assert train("hydra.run.dir=a", "out=b") == 1 and "two folders" in capsys.readouterr().err
+    assert train("-m", "hydra.sweep.subdir=${seed}") == 1 and "subdir" in capsys.readouterr().err

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from cfbench.models.neural import training
-from tests.cli.commands import CFBENCH, in_subprocess, train
+from tests.cli.commands import CFBENCH, QUICK, in_subprocess, train
 
 LOGGED = ["logger=wandb", "logger.mode=offline", "trainer.max_steps=6", "intervention=[within_ts]"]
 
@@ -91,3 +91,10 @@ def test_it_is_off_by_default_and_its_absence_is_told_before_training(tmp_path, 
     assert train(*LOGGED, f"out={tmp_path / 'logged'}") == 1
     assert "pip install wandb" in capsys.readouterr().err
     assert not (tmp_path / "logged/losses.csv").exists()
+
+
+def test_a_run_under_disabled_mode_can_still_be_logged_later(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    done = in_subprocess(CFBENCH, "train", *QUICK, "model=seasonal_naive", "logger=wandb", f"out={tmp_path}")
+    assert "nothing is logged" in done.stdout
+    assert not json.loads((tmp_path / "run.json").read_text()).get("wandb_finished")

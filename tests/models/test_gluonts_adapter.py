@@ -8,8 +8,10 @@ import pytest
 import torch
 from gluonts.model import Predictor
 from gluonts.model.forecast import QuantileForecast
+from gluonts.model.predictor import RepresentablePredictor
 from gluonts.model.seasonal_naive import SeasonalNaivePredictor
 from gluonts.torch import DeepAREstimator, SimpleFeedForwardEstimator
+from gluonts.torch.model.forecast import DistributionForecast
 from lightning.pytorch import Callback
 
 import cfbench
@@ -204,3 +206,28 @@ def test_a_point_predictor_gives_the_numbers_of_our_own_naive_model():
 def test_what_cannot_work_is_refused(model, message):
     with pytest.raises(InputError, match=message):
         cfbench.audit(model, DATASET)
+
+
+class Counts(RepresentablePredictor):
+    """Poisson(4) on a device that it can only be moved off."""
+
+    device = "meta"
+
+    def to(self, device):
+        self.device = device
+        return self
+
+    def predict_item(self, item):
+        rate = torch.full((self.prediction_length,), 4.0, device=self.device)
+        return DistributionForecast(torch.distributions.Poisson(rate), item["start"] + len(item["target"]))
+
+
+def test_a_predictor_is_moved_to_the_device_and_may_lack_an_inverse_cdf():
+    predictor, settings = Counts(prediction_length=8), {"samples": 2000, "interventions": []}
+    audit = cfbench.audit(
+        predictor, cfbench.LinearAR(series=3), training=cfbench.Training(accelerator="cpu"), **settings
+    )
+    assert audit.forecasts[["mean", "q10", "q50", "q90"]].median().tolist() == pytest.approx(
+        [4, 2, 4, 7], abs=0.1
+    )
+    assert predictor.device == "meta"

@@ -1,4 +1,4 @@
-"""Parquet files: a table, or GluonTS's entries."""
+"""Parquet files and Arrow tables: a table, or GluonTS's entries."""
 
 from __future__ import annotations
 
@@ -24,18 +24,34 @@ def read_parquet(path: Path, layout: Layout) -> Table:
         schema = metadata.schema.to_arrow_schema()
         texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
         cells = parquet.ParquetFile(file, read_dictionary=texts).read()
+    return read_arrow(str(path), cells, layout, path.parent)
+
+
+def read_arrow(name: str, cells: pa.Table, layout: Layout, folder: Path | None = None) -> Table:
+    schema = cells.schema
     if "target" in schema.names and pa.types.is_nested(schema.field("target").type):
-        return read_entries(str(path), cells.to_pandas().to_dict("records"), layout, path.parent)
+        return read_entries(name, cells.to_pandas().to_dict("records"), layout, folder)
     saved_by_pandas = cells.schema.pandas_metadata or {}
     index = [level for level in saved_by_pandas.get("index_columns", []) if not _is_default_index(level)]
     periods = any(column["numpy_type"].startswith("period") for column in saved_by_pandas.get("columns", []))
     if index or periods:
-        table = read_frame(str(path), cells.to_pandas(), layout)
+        table = read_frame(name, cells.to_pandas(), layout)
         table.rows = range(1, len(cells) + 1)
         return table
     flat = cells.select([at for at, column in enumerate(schema) if not pa.types.is_nested(column.type)])
-    columns = named_columns(str(path), flat.column_names, flat.columns)
-    return Table(str(path), columns, range(1, len(cells) + 1), layout)
+    columns = named_columns(name, flat.column_names, list(map(_plain, flat.columns)))
+    return Table(name, columns, range(1, len(cells) + 1), layout)
+
+
+def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow's kernels take neither views nor extension types, such as UUID and JSON."""
+    if isinstance(cells.type, pa.BaseExtensionType):
+        return pa.chunked_array(
+            [[None if cell is None else str(cell) for cell in cells.to_pylist()]], pa.string()
+        )
+    if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
+        return cells.cast(pa.dictionary(pa.int32(), pa.string()))
+    return cells.cast(pa.string()) if pa.types.is_string_view(cells.type) else cells
 
 
 def _is_default_index(level: str | dict[str, object]) -> bool:

@@ -18,7 +18,7 @@ from cfbench.data.readers.delimited import read_delimited
 from cfbench.data.readers.entries import read_entries, read_json_lines, read_tsf
 from cfbench.data.readers.frames import read_frame
 from cfbench.data.readers.layout import Layout
-from cfbench.data.readers.parquet import read_parquet
+from cfbench.data.readers.parquet import read_arrow, read_parquet
 from cfbench.data.readers.roles import Roles, find_roles
 from cfbench.data.readers.streams import format_of, require_text_fits
 from cfbench.data.readers.table import Table
@@ -53,6 +53,8 @@ def read_table(source: Any, layout: Layout | None = None) -> Table:
         return _read_file(Path(source).expanduser(), layout)
     if isinstance(source, pd.DataFrame | pd.Series):
         return read_frame(f"The {type(source).__name__}", source, layout)
+    if hasattr(source, "__arrow_c_stream__"):  # polars, pyarrow, DuckDB and others
+        return read_arrow(f"The {type(source).__name__}", pa.table(source), layout)
     if isinstance(source, Iterable) and not isinstance(source, Mapping) and not hasattr(source, "shape"):
         return read_entries("The dataset", source, layout)
     raise InputError(

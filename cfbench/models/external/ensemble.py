@@ -108,7 +108,7 @@ class ExternalEnsemble(Forecaster):
     ) -> ExternalReplica:
         if not isinstance(model, Function):
             require_reach(model, name, settings.horizon)
-            return PredictorReplica.on(train, model, name, index)
+            return PredictorReplica.on(train, model, name, index, settings.training.device)
         if model.kind == "frame":
             return FrameReplica(model.function, name, index, train, self.integer_ids)
         return ArrayReplica(model.function, name, index, train)

@@ -15,6 +15,7 @@ from cfbench.models.interface import LEVELS, Forecast
 
 KEYS = ["unique_id", "ds"]
 POINT_NAMES = ("mean", "yhat", "y")  # which to take among several columns
+NIXTLA_SUFFIX = r"(-(lo|hi)-[\d.]+|-median|_ql0\.\d+)$"
 
 
 def read_answer(
@@ -26,6 +27,17 @@ def read_answer(
         raise ModelError(f"{name} returned a DataFrame without {some_of(missing)}: {some_of(list(answer))}.")
     columns = [column for column in answer if column not in (*future, "sample", "cutoff", "index")]
     levels = {level: column for column in columns if (level := _level(str(column))) is not None}
+    models = {
+        re.sub(NIXTLA_SUFFIX, "", str(column)) for column in columns if re.search(NIXTLA_SUFFIX, str(column))
+    }
+    if (
+        models
+        and len(models := models | {str(c) for c in columns if _level(str(c)) is None} - {*POINT_NAMES}) > 1
+    ):
+        raise ModelError(
+            f"{name} returned the columns of several models: {some_of(sorted(models))}. Return one model's. "
+            "To compare them as replicas, give a list with a function for each."
+        )
     others = [column for column in columns if column not in levels.values()]
     points = [column for column in POINT_NAMES if column in others][:1] or others
     if len(points) > 1 or not (points or levels):
@@ -60,13 +72,13 @@ def read_answer(
 
 
 def _level(column: str) -> float | None:
-    """Of q10, p10 or 0.1, and of Nixtla's Model-lo-80, Model-hi-80 and Model-median."""
+    """Of q10, p10 or 0.1, and of Nixtla's Model-lo-80, Model-hi-80, Model_ql0.9 and Model-median."""
     if percent := re.fullmatch(r"[qp](\d\d?(?:\.\d+)?)", column):
         level = float(percent[1]) / (1 if percent[1].startswith("0.") else 100)
     elif side := re.fullmatch(r".*-(lo|hi)-(\d\d?(?:\.\d+)?)", column):
         level = 0.5 + float(side[2]) / (200 if side[1] == "hi" else -200)
-    elif re.fullmatch(r"0\.\d+", column):
-        level = float(column)
+    elif share := re.fullmatch(r"(?:.*_ql)?(0\.\d+)", column):
+        level = float(share[1])
     else:
         return 0.5 if re.fullmatch(r"(.*-)?median", column) else None
     return round(level, 9) or None

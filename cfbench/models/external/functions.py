@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 
 from cfbench.data.edits import Query
@@ -43,6 +44,12 @@ class FrameReplica(ExternalReplica):
         future = _future_frame(query)
         frames = (query.history.to_frame(), future.copy())
         answer = self.function(*(with_users_ids(frame, self.integer_ids) for frame in frames))
+        if (
+            hasattr(answer, "__arrow_c_stream__")
+            and hasattr(answer, "columns")
+            and not isinstance(answer, pd.DataFrame)
+        ):
+            answer = pa.table(answer).to_pandas(date_as_object=False)
         if isinstance(answer, pd.DataFrame):
             forecast, notes = read_answer(answer, future, query.horizon, self.name)
             self.notes = notes

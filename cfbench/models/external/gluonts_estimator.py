@@ -63,7 +63,7 @@ class GluonTS(Forecaster):
                 label = f"Training replica {index + 1} of {settings.replicas}"
                 dataset = entries(Query(train, 0), codes)
                 predictor, losses = gluonts_training.train(estimator, dataset, settings.training, label)
-            replica = PredictorReplica.on(train, predictor, self.name, index, codes)
+            replica = PredictorReplica.on(train, predictor, self.name, index, settings.training.device, codes)
             replicas.append(replica)
             if self.named and losses:  # only an estimator built on Lightning can be rebuilt from weights
                 replica.saved = _state_of(replica, arguments)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -31,9 +32,17 @@ class PredictorReplica(ExternalReplica):
 
     @classmethod
     def on(
-        cls, train: Panel, predictor: Any, name: str, index: int, codes: Codes | None = None
+        cls,
+        train: Panel,
+        predictor: Any,
+        name: str,
+        index: int,
+        device: torch.device,
+        codes: Codes | None = None,
     ) -> PredictorReplica:
         """It is shown the covariates that it reads, and says which it does not."""
+        if hasattr(predictor, "to") and torch.device(predictor.device).type != device.type:
+            predictor = copy.deepcopy(predictor).to(device)  # the user's own stays where it is
         read = _covariates_read(predictor, name, train, codes or {})
         replica = cls(predictor, name, index, read, codes)
         replica.notes = unused_note(name, [column for column in train.covariates if column not in read])
@@ -44,7 +53,7 @@ class PredictorReplica(ExternalReplica):
         dataset = entries(_stretched(query, self.predictor.prediction_length), self.codes)
         answers, parts = iter(self.predictor.predict(dataset, num_samples=samples)), []
         while chunk := list(islice(answers, SERIES_PER_CHUNK)):
-            parts.append(self._summarised(chunk, query.horizon))
+            parts.append(self._summarised(chunk, query.horizon, samples))
         if (count := sum(len(part.point) for part in parts)) != len(dataset):
             raise ModelError(f"{self.name} returned {count:,} forecasts for {len(dataset):,} series.")
         return summaries.joined(parts)
@@ -52,7 +61,7 @@ class PredictorReplica(ExternalReplica):
     def state(self) -> State | None:
         return self.saved
 
-    def _summarised(self, answers: list[Any], horizon: int) -> Forecast:
+    def _summarised(self, answers: list[Any], horizon: int, samples: int) -> Forecast:
         def stacked(arrays: list[Any]) -> np.ndarray:
             """[series, rows, horizon] from each answer's [rows, prediction length]."""
             array = np.stack(arrays)
@@ -69,8 +78,11 @@ class PredictorReplica(ExternalReplica):
         if hasattr(first, "samples"):
             return summarised(stacked([answer.samples for answer in answers]))
         if hasattr(first, "distribution"):
-            levels = torch.tensor(LEVELS, device=first.distribution.mean.device)[:, None]
-            quantiles = tensor([answer.distribution.icdf(levels).cpu() for answer in answers])
+            try:
+                levels = torch.tensor(LEVELS, device=first.distribution.mean.device)[:, None]
+                quantiles = tensor([answer.distribution.icdf(levels).cpu() for answer in answers])
+            except NotImplementedError:  # torch's Poisson and Gamma have no inverse CDF
+                return summarised(stacked([answer.to_sample_forecast(samples).samples for answer in answers]))
             return Forecast(tensor([answer.mean[None] for answer in answers])[..., 0], quantiles)
         keys = first.forecast_keys
         if len(set(keys) - {"mean"}) < 2:

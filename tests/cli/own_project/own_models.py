@@ -1,5 +1,6 @@
 """What a user might keep in their working directory."""
 
+import json
 import os
 import signal
 import time
@@ -8,6 +9,8 @@ from pathlib import Path
 from torch import nn
 
 import cfbench
+
+SHOWN = ("CUDA_VISIBLE_DEVICES", "SUBMITIT_LOCAL_TIMEOUT_S")
 
 
 class Network(cfbench.StepNetwork):
@@ -23,6 +26,7 @@ class Troubled(cfbench.SeasonalNaive):
     """A file such as `crash-1` in the working directory brings that trouble on the job with seed 1."""
 
     def fit(self, train, plan):
+        Path("environment.json").write_text(json.dumps({name: os.environ.get(name) for name in SHOWN}))
         if Path(f"crash-{plan.seed}").exists():
             raise ZeroDivisionError("a bug of the user's")
         if Path(f"kill-{plan.seed}").exists():
