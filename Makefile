@@ -6,7 +6,7 @@ TORCH := torch==2.13.0
 CPU_TORCH_INDEX := https://download.pytorch.org/whl/cpu
 NEEDS_CPU_BUILD := $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1 && echo yes)
 
-.PHONY: run test lint wheel
+.PHONY: run test lint wheel lowest
 
 run: .venv/installed
 	$(BIN)/python train.py $(ARGS)
@@ -22,6 +22,10 @@ lint: .venv/installed-dev
 
 wheel: .venv/installed-dev
 	.ci/check-wheel
+
+# Not a part of `make test`: it downloads a second torch.
+lowest:
+	.ci/check-lowest
 
 # Into any environment: `make DIR/has-torch`. A CPU build that pip already knows of comes first.
 %/has-torch:

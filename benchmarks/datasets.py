@@ -30,7 +30,7 @@ FILES = {
 
 def overrides(name: str) -> list[str]:
     if name not in FILES:
-        return [f"dataset={name}", *["dataset.season=1"] * (name == "exchange_rate")]
+        return [f"dataset={name}"]
     file, settings = FILES[name]
     path = literal(str(Path(os.environ["CFBENCH_DATA"], file)))
     return [

@@ -1,10 +1,10 @@
-"""The evenly spaced clock that a panel's series share. Whole-number ticks stand for dates or integers."""
+"""The clock that a panel's series share. Whole-number ticks stand for dates or integers."""
 
 from __future__ import annotations
 
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -13,9 +13,10 @@ import pandas as pd
 from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
+from cfbench.data.timetable import DAY, WEEK, Timetable
 from cfbench.errors import InputError
 
-DAY = 86_400_000_000  # in microseconds, the unit of all arithmetic on dates
+LISTED = "listed"  # the frequency that makes each distinct time a step
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 _CYCLES = {"s": 3600, "min": 1440, "h": 24, "D": 7, "B": 5, "MS": 12, "ME": 12, "QS": 4, "QE": 4}
 
@@ -37,7 +38,15 @@ def frequency_named(name: str) -> str:
             return current
     except ValueError:
         pass
-    raise InputError(f"{name!r} is not a frequency that cfbench knows. Try 15min, h, D, B, W, M, Q or Y.")
+    raise InputError(
+        f"{name!r} is not a frequency that cfbench knows. Try 15min, h, D, B, W, M, Q or Y, or {LISTED} for "
+        "any other calendar."
+    )
+
+
+def period_frequency(freq: str) -> str:
+    """A period covers its whole month, quarter or year, so its frequency names neither start nor end."""
+    return re.sub(r"([MQY])(E|S(-\w+)?)", r"\1", freq)
 
 
 @cache
@@ -76,12 +85,15 @@ class Clock:
     """Tick 0 is `origin`. `step` is a pandas frequency for dates, or a whole number for integers.
 
     A frequency of month starts keeps the origin's day, so data dated on the 15th stays on the 15th.
+    With a `timetable` the steps are uneven, and `step` is only their resolution.
     """
 
     origin: pd.Timestamp | int = 0
     step: str | int = 1
     season: int = 1
     shared: bool = True  # False where equal ticks of two series are not the same moment, as on M4
+    timetable: Timetable | None = None
+    given_season: int | None = None  # a season that the user chose also scales MASE
 
     @classmethod
     def of_dates(cls, origin: str | pd.Timestamp, freq: str, shared: bool = True) -> Clock:
@@ -89,25 +101,61 @@ class Clock:
         freq = frequency_named(freq)
         return cls(to_offset(freq).rollforward(pd.Timestamp(origin)), freq, usual_season(freq), shared)
 
+    @classmethod
+    def of_timetable(cls, timetable: Timetable, times: pd.Index) -> Clock:
+        """`times` are the dates or integers that it was made from."""
+        dated = isinstance(times, pd.DatetimeIndex)
+        unit = timetable.resolution
+        step = 1 if not dated else "D" if unit % DAY == 0 else "min" if unit % (DAY // 24) else "h"
+        origin = times.min() if dated else int(times.min())
+        return cls(origin, step, timetable.season(dated), timetable=timetable)
+
+    @property
+    def dated(self) -> bool:
+        return isinstance(self.step, str)
+
     @property
     def freq(self) -> str | None:
-        """The pandas frequency, or None for a clock of integers."""
-        return self.step if isinstance(self.step, str) else None
+        """The pandas frequency, or None for integers and uneven steps."""
+        return self.step if isinstance(self.step, str) and not self.timetable else None
+
+    @property
+    def week(self) -> int:
+        """In steps, where the season is a day of several; otherwise 0."""
+        if not self.timetable:
+            return 7 * self.season if self.season >= 24 else 0
+        steps = len(self.timetable.slots)
+        return steps if self.timetable.cycle == WEEK and steps > self.season else 0
+
+    @property
+    def mase_season(self) -> int:
+        """The lag of MASE's naive forecast: as in GluonTS's Evaluator, which gives days no season."""
+        if self.given_season or self.freq is None:
+            return self.given_season or self.season
+        return 1 if self.freq == "D" else usual_season(self.freq)
+
+    def described(self) -> str:
+        if self.timetable:
+            return self.timetable.described(self.dated)
+        return f"{'frequency' if self.dated else 'in steps of'} {self.step}"
 
     def labels(self, ticks: np.ndarray) -> pd.Index:
         """The dates or integers of a flat array of ticks."""
         if isinstance(self.step, int):
-            return pd.Index(self.origin + ticks * self.step)
+            return pd.Index(
+                self.timetable.moments(ticks) if self.timetable else self.origin + ticks * self.step
+            )
         stride, origin = stride_of(self.step), _alone(self.origin)
         moves = ticks.astype(np.int64) * stride.size
-        if stride.unit == "microsecond":
+        if self.timetable:
+            dates = _in_zone(pd.DatetimeIndex(self.timetable.moments(ticks).astype("M8[us]")), origin.tz)
+        elif stride.unit == "microsecond":
             dates = pd.DatetimeIndex((elapsed_time(origin) + moves).astype("M8[us]"))
             dates = dates.tz_localize("UTC").tz_convert(origin.tz)
         else:
             start = wall_time(origin)[0]
             day = start.astype("M8[D]")
-            dates = pd.DatetimeIndex(_days_after(day, moves, stride) + (start - day))
-            dates = dates.tz_localize(origin.tz, np.ones(len(dates), bool), nonexistent="shift_forward")
+            dates = _in_zone(pd.DatetimeIndex(_days_after(day, moves, stride) + (start - day)), origin.tz)
         # Users' dates are in nanoseconds, which reach only from 1677 to 2262.
         fits = not len(dates) or (dates.min().year > 1677 and dates.max().year < 2262)
         return dates.as_unit("ns") if fits else dates
@@ -119,15 +167,18 @@ class Clock:
         Dates without a time zone are taken to be in the clock's.
         """
         if isinstance(self.step, int):
+            if self.timetable:
+                return self.timetable.ticks(labels.to_numpy(np.int64))
             ticks, remainder = np.divmod(labels.to_numpy(np.int64) - self.origin, self.step)
             return ticks, remainder == 0
         stride, origin = stride_of(self.step), _alone(self.origin)
         if labels.tz is not None and origin.tz is not None:
             labels = labels.tz_convert(origin.tz)
+        if self.timetable:
+            return self.timetable.ticks(wall_time(labels).astype(np.int64))
         if stride.unit == "microsecond":
             if labels.tz is None or origin.tz is None:
-                first_of_two = np.ones(len(labels), bool)
-                labels = labels.tz_localize(None).tz_localize(origin.tz, first_of_two, "shift_forward")
+                labels = _in_zone(labels.tz_localize(None), origin.tz)
             moves = elapsed_time(labels) - elapsed_time(origin)
             return (moves + stride.size // 2) // stride.size, moves % stride.size == 0
         wall, start = wall_time(labels), wall_time(origin)
@@ -150,13 +201,13 @@ class Clock:
 
     def calendar(self, ticks: np.ndarray) -> np.ndarray:
         """GluonTS's time features [ticks, features], each within ±0.5."""
-        if self.freq is None or self.freq.endswith(("ms", "us")):
+        if isinstance(self.step, int) or self.step.endswith(("ms", "us")):
             phases = [ticks % self.season / self.season - 0.5] if self.season > 1 else []
         else:
             from gluonts.time_feature import time_features_from_frequency_str
 
             dates = self.labels(ticks)
-            phases = [feature(dates) for feature in time_features_from_frequency_str(self.freq)]
+            phases = [feature(dates) for feature in time_features_from_frequency_str(self.step)]
         return np.array(phases, dtype=np.float32).reshape(len(phases), len(ticks)).T
 
     def state(self) -> dict[str, Any]:
@@ -166,7 +217,12 @@ class Clock:
             # zoneinfo calls a zone's name `key`, and pytz `zone`. A fixed offset is part of the ISO text.
             zone = getattr(origin.tz, "key", None) or getattr(origin.tz, "zone", None)
             origin = origin.isoformat()
-        return {**vars(self), "origin": origin, "zone": zone}
+        state = {"origin": origin, "step": self.step, "season": self.season, "shared": self.shared}
+        optional = {
+            "timetable": self.timetable and astuple(self.timetable),
+            "given_season": self.given_season,
+        }
+        return state | {"zone": zone} | {key: value for key, value in optional.items() if value}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Clock:
@@ -174,12 +230,20 @@ class Clock:
         if isinstance(origin, str):
             origin = pd.Timestamp(origin)
             origin = origin.tz_convert(state["zone"]) if state["zone"] else origin
-        return cls(origin, state["step"], state["season"], state["shared"])
+        timetable = Timetable(*state["timetable"]) if "timetable" in state else None
+        return cls(
+            origin, state["step"], state["season"], state["shared"], timetable, state.get("given_season")
+        )
 
 
 def _alone(date: pd.Timestamp) -> pd.DatetimeIndex:
     """An index made from a list would be in nanoseconds, whatever the year."""
     return pd.DatetimeIndex(np.array([date.asm8])).tz_localize("UTC").tz_convert(date.tz)
+
+
+def _in_zone(wall: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
+    """A time that the clocks showed twice is the first of the two."""
+    return wall.tz_localize(zone, np.ones(len(wall), bool), "shift_forward")
 
 
 def _days_after(day: np.datetime64, moves: np.ndarray, stride: Stride) -> np.ndarray:

@@ -26,7 +26,7 @@ class Scales(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset) -> Scales:
-        train, season = dataset.train, dataset.panel.clock.season
+        train, season = dataset.train, dataset.panel.clock.mase_season
         histories = (dataset.query(window).history for window in range(dataset.windows))
         errors = [masked.seasonal_error(history.values, history.observed, season) for history in histories]
         return cls(masked.mean(train.values.abs(), train.observed), torch.stack(errors, 1))

@@ -28,6 +28,15 @@ def sample_quantiles(samples: Tensor) -> Tensor:
     return below.lerp(above, rank.frac())
 
 
+def nearest_rank_quantiles(samples: Tensor) -> Tensor:
+    """As `sample_quantiles`, by GluonTS's rule: the sample at index round(q (n − 1)).
+
+    An outside model's samples thus get the scores that GluonTS's Evaluator gives them.
+    """
+    ranks = np.round((samples.shape[-1] - 1) * np.array(LEVELS)).astype(int)
+    return torch.from_numpy(np.sort(samples.numpy(), -1)[..., ranks]).double()
+
+
 def joined(parts: Sequence[Forecast]) -> Forecast:
     """The forecasts of consecutive chunks of series, as one."""
     return Forecast(*(None if field[0] is None else torch.cat(field) for field in zip(*parts, strict=True)))

@@ -16,21 +16,21 @@ def usable_season(panel: Panel) -> int:
     return panel.clock.season if panel.typical_length() >= 2 * panel.clock.season else 1
 
 
-def week_of(season: int) -> int:
-    """In steps, where the season is a day of hourly or finer data; otherwise 0."""
-    return 7 * season if season >= 24 else 0
+def usable_week(panel: Panel) -> int:
+    """In steps, where the usable season is a day; otherwise 0."""
+    return panel.clock.week if usable_season(panel) > 1 else 0
 
 
 def longest_cycle(panel: Panel) -> int:
     """The week where data within the day holds four of them; otherwise the usable season."""
-    season = usable_season(panel)
-    return week_of(season) if 0 < 4 * week_of(season) <= panel.typical_length() else season
+    week = usable_week(panel)
+    return week if 0 < 4 * week <= panel.typical_length() else usable_season(panel)
 
 
 def lasting_steps(clock: Clock) -> int:
     """When a change counts as lasting: after three days of hours, a week of days, or four longer steps."""
     if clock.freq is None:
-        return 7
+        return max(3 * clock.season, 7) if clock.timetable and clock.week else 7
     stride = stride_of(clock.freq)
     if stride.unit == "microsecond":
         return max(3 * clock.season, 7)
@@ -39,7 +39,7 @@ def lasting_steps(clock: Clock) -> int:
 
 def usable_year(panel: Panel) -> int:
     """52 weeks, on which most holidays fall again; 0 unless every series is long enough to learn that."""
-    year, starts = 52 * week_of(usable_season(panel)), panel.first_observed()
+    year, starts = 52 * usable_week(panel), panel.first_observed()
     shortest = panel.length - int(starts.where(starts < panel.length, 0).max())
     return year if shortest >= year + ROWS_AFTER_A_YEAR else 0
 
@@ -49,15 +49,17 @@ def cycles_of(panel: Panel) -> list[int]:
     season = usable_season(panel)
     if season == 1:
         return []
-    longer = [*(count * week_of(season) for count in (1, 2, 3)), 2 * season, 3 * season]
-    return [season, *(cycle for cycle in longer if 0 < 3 * cycle <= panel.typical_length())]
+    longer = [*(count * usable_week(panel) for count in (1, 2, 3)), 2 * season, 3 * season]
+    return [season, *(cycle for cycle in dict.fromkeys(longer) if 0 < 3 * cycle <= panel.typical_length())]
 
 
 def usable_lags(panel: Panel) -> tuple[int, ...]:
     """GluonTS's lags for the frequency and those around the season, as far back as training can see."""
     season = usable_season(panel)
     lags = {*range(1, SHORT_LAGS + 1), *(cycle * season + near for cycle in (1, 2, 3) for near in (-1, 0, 1))}
-    if panel.clock.freq is not None:
+    if panel.clock.timetable:
+        lags.update(cycle + near for cycle in cycles_of(panel) for near in (-1, 0, 1))
+    elif panel.clock.freq is not None:
         from gluonts.time_feature import get_lags_for_frequency
 
         # GluonTS has no lags for some frequencies, such as two quarters; the season's then serve.

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from cfbench.data.readers import Layout
 from cfbench.evaluation.answer import Answer
@@ -52,7 +53,10 @@ def load_answer(folder: Folder) -> Answer:
     # CSV keeps no types: the history, which is Parquet, knows the kind of dates.
     kind = tables["history"]["ds"].dtype
     if pd.api.types.is_datetime64_any_dtype(kind):
-        zone = getattr(kind, "tz", None)
-        tables["table"]["ds"] = pd.to_datetime(tables["table"]["ds"], utc=zone is not None).astype(kind)
+        # pandas parses to nanoseconds, which start in 1677.
+        dates = pa.array(tables["table"]["ds"]).cast(
+            pa.timestamp("us", "UTC" if hasattr(kind, "tz") else None)
+        )
+        tables["table"]["ds"] = dates.to_pandas().astype(kind)
     facts = migration.answer_facts(folder.manifest)
     return Answer(**tables, **{fact: facts[fact] for fact in FACTS})

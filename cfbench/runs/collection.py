@@ -83,15 +83,15 @@ def _read(folder: Folder) -> CollectedRun:
         folder.read(saved.TABLES[field], Path.stat)
     data = folder.read(saved.DATA, partial(load_tensors, mapped=True))
 
-    tables["table"] = migration.audit_table(
-        tables["table"], folder.manifest["format_version"], len(data["panel"]["ids"])
-    )
+    version = folder.manifest["format_version"]
+    tables["table"] = migration.audit_table(tables["table"], version, len(data["panel"]["ids"]))
 
     seed = folder.manifest.get("data_seed", 0)
     settings = {key: value for key, value in _flat(with_effect(config)) if key not in INCIDENTAL}
     if config.get("seed", seed) != seed:  # an evaluation that sampled with another seed than the training's
         settings["audit seed"] = str(config["seed"])
     data_traits = {"horizon": str(data["horizon"]), "windows": str(data["windows"])}
+    data_traits["MASE season"] = str(migration.mase_season(data["panel"]["clock"], version))
     source = {key: value for key, value in settings.items() if key.startswith("dataset.")}
     if data["simulated"]:  # each seed has other data
         task = (*data_traits.values(), *sorted(source.items()))
@@ -100,7 +100,7 @@ def _read(folder: Folder) -> CollectedRun:
         values = hashlib.sha256(
             data["panel"]["values"].nan_to_num(torch.inf).contiguous().numpy().data
         ).hexdigest()
-        task = (*data_traits.values(), data["panel"]["clock"]["season"], values)
+        task = (*data_traits.values(), values)
         source["data"], settings["data"] = values[:8], str(folder.manifest.get("data"))[:8]
     model = tables["table"]["model"].fillna("").iloc[0]
     return CollectedRun(folder, data["name"], model, seed, tables, task, data_traits | source, settings)

@@ -17,6 +17,7 @@ from torch import Tensor
 
 import cfbench
 from cfbench import specs
+from cfbench.data.clock import Clock
 from cfbench.data.panel import Panel
 from cfbench.models.interface import Forecaster, State
 from cfbench.models.linear.anchored.forecaster import Anchored
@@ -71,6 +72,8 @@ def _settings(node: Any) -> Any:
     target = node.get("_target_")
     if not isinstance(target, str) or not target.startswith("cfbench.") or target.count(".") == 1:
         return node
+    if target.endswith(".FileSource"):
+        return {"flagged": None} | node
     if (name := target.rpartition(".")[2]) not in cfbench.__all__:
         for old, new in MOVED.items():
             target = target.replace(old, new)
@@ -100,6 +103,18 @@ def replica_states(
         system = _state_space(_renamed(first["system"]), train(), adjusts=kind != "discover")
         return [state | {"system": system} for state in states]
     return states
+
+
+def panel_state(state: State, config: dict[str, Any]) -> State:
+    """Earlier clocks do not say whether their season was the user's. A named dataset's is not."""
+    source = config.get("dataset") or {}
+    given = None if "readers.named" in source.get("_target_", "") else source.get("season")
+    return state | {"clock": state["clock"] | {"given_season": given}}
+
+
+def mase_season(clock: State, version: int) -> int:
+    """Earlier audits scaled MASE by the clock's own season."""
+    return clock["season"] if version < 3 else Clock.restore(clock).mase_season
 
 
 def resumable(checkpoint: State) -> State | None:

@@ -35,7 +35,8 @@ TABLES = {
 def fingerprint(panel: Panel) -> str:
     """A hash of everything in the panel that a model can see."""
     covariates = [(name, c.role, c.categories) for name, c in panel.covariates.items()]
-    digest = hashlib.sha256(json.dumps([panel.ids, panel.clock.state(), covariates]).encode())
+    clock = replace(panel.clock, given_season=None)
+    digest = hashlib.sha256(json.dumps([panel.ids, clock.state(), covariates]).encode())
     columns = (c.values.nan_to_num(float("inf")) for c in panel.covariates.values())
     for tensor in (panel.values, panel.observed, panel.ends, *columns):
         digest.update(tensor.contiguous().numpy().data)
@@ -127,8 +128,9 @@ class SavedRun:
     def dataset(self) -> Dataset:
         """As it was saved, without a simulator's truth."""
         data = self._data
+        state = data["panel"] if self.folder.is_current else migration.panel_state(data["panel"], self.config)
         return Dataset(
-            data["name"], Panel.restore(data["panel"]), data["horizon"], data["windows"], None, data["notes"]
+            data["name"], Panel.restore(state), data["horizon"], data["windows"], None, data["notes"]
         )
 
     def dataset_with_truth(self) -> Dataset:

@@ -10,7 +10,7 @@ id: [] # the columns that together name a series
 time: [] # the column of dates or step numbers, or its parts: [year,month]
 value: null # the column to forecast
 columns: [] # the series to keep
-freq: null # h, 15min, D, B, W, M, Q, Y...; a whole number for step numbers
+freq: null # h, 15min, D, B, W, M, Q, Y...; a whole number for step numbers; listed for a step at each distinct time
 season: null # steps in one cycle
 missing: mask # or zero, for files that leave out the steps where nothing happened
 
@@ -21,6 +21,7 @@ categorical: [] # covariates whose numbers are labels
 
 dayfirst: null # whether 01/02/2024 is in February
 decimal: null # the decimal mark: point or comma
+flagged: null # what cells such as "5.0 p" and "<1" are: number or missing
 timezone: null # of times without an offset, as in Europe/Zurich
 sheet: null
 encoding: utf-8

@@ -46,6 +46,32 @@ def test_an_awkward_file_runs(model, name):
     assert name not in said or said[name] in " ".join(audit.notes)
 
 
+@every_model
+def test_opening_hours_go_on_into_the_horizon_and_their_pattern_is_forecast(model, tmp_path):
+    brief = {"training": cfbench.Training(max_steps=5), "samples": 10, "workers": 1}
+    audit = cfbench.audit(built("model", model), INPUTS / "faults/opening_hours.csv", 8, **brief)
+    answer = cfbench.whatif(audit.save(tmp_path / "run"), INPUTS / "faults/add_last.csv")
+    monday = pd.date_range("2024-03-04 09:00", periods=8, freq="h")
+    assert answer.table["ds"].unique().tolist() == monday.tolist()
+    assert audit.value("mase") < 1.5 or model == "last_value"
+
+
+@pytest.mark.parametrize(
+    ("name", "freq", "edited", "ahead"),
+    [
+        ("before_1677", None, "1599-01-01", "1600-01-01 00:00:00"),
+        ("semi_monthly", "listed", "2023-12-15", "2024-01-01 00:00:00"),
+        ("epi_week53", "listed", "2015W52", "201601"),
+    ],
+)
+def test_another_calendar_goes_through_training_a_what_if_and_loading(name, freq, edited, ahead, tmp_path):
+    data = ["dataset=file", f"dataset.path={INPUTS}/faults/{name}.csv", f"dataset.freq={freq or 'null'}"]
+    assert main(["train", "model=var", *data, "dataset.horizon=3", f"out={tmp_path}/run"]) == 0
+    (tmp_path / "add.csv").write_text(f"start,end,op,value\n{edited},{edited},add,5\n")
+    assert main(["whatif", f"run={tmp_path}/run", f"scenario={tmp_path}/add.csv", f"out={tmp_path}/a"]) == 0
+    assert str(cfbench.load(tmp_path / "a").table["ds"][0]) == ahead
+
+
 @pytest.mark.parametrize("name", named("refused"))
 def test_a_faulty_file_is_refused_by_name_before_any_model_is_fitted(name, tmp_path, capsys):
     settings = ["dataset=file", f"dataset.path={INPUTS / name}.csv", "dataset.horizon=7", f"out={tmp_path}"]

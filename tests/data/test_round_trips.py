@@ -1,15 +1,18 @@
 """A random panel, written in each format and layout by other libraries, reads back the same."""
 
 import json
-import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
-from gluonts.dataset.common import ListDataset
+from gluonts.dataset.arrow import ArrowWriter, ParquetWriter
+from gluonts.dataset.common import ListDataset, MetaData, TrainDatasets
+from gluonts.dataset.jsonl import JsonLinesWriter
 from gluonts.dataset.pandas import PandasDataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from utilsforecast.data import generate_series
 
 from cfbench.data.readers import Layout, read_panel
 from cfbench.errors import InputError
@@ -117,15 +120,84 @@ def test_frames(drawn):
     assert_holds(read_panel(wide.iloc[:, 0])[0], wide.iloc[:, :1])
 
 
-@pytest.mark.parametrize("freq", ["h", "D", "W", "MS"])
-def test_gluonts_datasets(freq):
+GLUONTS_WRITERS = {
+    "json": JsonLinesWriter(),
+    "parquet": ParquetWriter(),
+    "nested parquet": ParquetWriter(flatten_arrays=False),
+    "arrow": ArrowWriter(),
+    "arrow stream": ArrowWriter(stream=True, suffix=".arrow"),
+}
+PERIODS = [
+    "s",
+    "15min",
+    "h",
+    "6h",
+    "D",
+    "B",
+    "W",
+    "W-WED",
+    "2W",
+    "M",
+    "3M",
+    "Q",
+    "Q-MAR",
+    "Q-JAN",
+    "Y",
+    "Y-JUN",
+]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("freq", PERIODS)
+def test_what_gluonts_writes_is_the_dataset_it_holds(tmp_path, freq):
+    values = np.arange(48, dtype=np.float32).reshape(2, 3, 8)
+    values[0, 0, 2] = np.nan
+    start = pd.Period("2021-05-12 09:00", freq)
+    entries = [
+        {
+            "item_id": name,
+            "start": start + late,
+            "target": own[0],
+            "dynamic_feat": own[1:],
+            "feat_static_cat": [late],
+        }
+        for late, (name, own) in enumerate(zip(["007", "b"], values, strict=True))
+    ]
+    dataset = ListDataset(entries, freq)
+    held = read_panel(dataset)[0].to_frame()
+    np.testing.assert_array_equal(held[["y", "dynamic_feat_0", "dynamic_feat_1"]].T, np.hstack(values))
+    periods = [start + late + step for late in (0, 1) for step in range(8)]
+    assert all(p.start_time <= date <= p.end_time for p, date in zip(periods, held["ds"], strict=True))
+    for name, writer in GLUONTS_WRITERS.items():
+        TrainDatasets(MetaData(freq=freq), dataset).save(tmp_path / name, writer)
+        (path,) = (tmp_path / name / "train").iterdir()
+        pd.testing.assert_frame_equal(read_panel(path)[0].to_frame(), held, obj=name)
+
+
+@pytest.mark.parametrize("name", GLUONTS_WRITERS)
+def test_a_multivariate_target_is_a_series_for_each_dimension(tmp_path, name):
+    target = np.arange(12.0).reshape(3, 4)
+    dataset = ListDataset(
+        [{"item_id": "a", "start": "2024-01-01", "target": target}], "D", one_dim_target=False
+    )
+    GLUONTS_WRITERS[name].write_to_folder(dataset, tmp_path)
+    panel, _ = read_panel(next(tmp_path.iterdir()), Layout(freq="D"))
+    assert panel.ids == ("a/0", "a/1", "a/2") and panel.values.tolist() == target.tolist()
+
+
+def test_a_pandas_dataset_of_gluonts():
     wide = pd.DataFrame({"a": [1.0, 2, np.nan, 4], "b": [np.nan, 6, 7, 8]})
-    wide.index = pd.date_range("2024-01-01", periods=4, freq=freq, name="ds")
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        periods = freq.removesuffix("S")
-        datasets = [ListDataset(entries_of(wide), periods), PandasDataset(dict(wide.to_period(periods)))]
-        for dataset in datasets:
-            assert_holds(read_panel(dataset)[0], wide)
+    wide.index = pd.date_range("2024-01-01", periods=4, freq="W", name="ds")
+    assert_holds(read_panel(PandasDataset(dict(wide.to_period("W"))))[0], wide)
+
+
+@pytest.mark.parametrize("freq", ["min", "h", "bh", "D", "B", "W", "MS", "ME", "QS", "QE", "YS", "YE"])
+def test_what_neuralforecast_reads_as_a_frame_or_in_partitions(tmp_path, freq):
+    long = generate_series(3, freq, min_length=130, max_length=150, seed=1).astype({"unique_id": str})
+    long["unique_id"] = "0" + long["unique_id"]
+    long.to_parquet(tmp_path / "parts", partition_cols=["unique_id"], index=False)
+    for source in (long, pl.from_pandas(long), tmp_path / "parts"):
+        pd.testing.assert_frame_equal(read_panel(source)[0].to_frame(), long)
 
 
 def test_json_lines_take_their_frequency_from_gluonts_metadata(tmp_path):

@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 import torch
 from gluonts.evaluation import Evaluator
-from gluonts.model.forecast import QuantileForecast
+from gluonts.model.forecast import QuantileForecast, SampleForecast
 
+import cfbench
 from cfbench import VAR, SeasonalNaive
 from cfbench.data.clock import Clock
+from cfbench.data.readers import Layout, read_panel
 from cfbench.data.windows import hold_out
 from cfbench.evaluation.audit import AuditSettings, audit
 from cfbench.models.interface import LEVELS, FitSettings
@@ -68,6 +70,58 @@ def test_accuracy_equals_gluonts_evaluator(dataset, replicas, results):
     assert results.value("mase") == pytest.approx(expected["MASE"])
     assert results.value("wql") == pytest.approx(expected["mean_wQuantileLoss"])
     assert results.value("coverage80") == pytest.approx(expected["Coverage[0.9]"] - expected["Coverage[0.1]"])
+
+
+def both_scores(dataset, freq, seasonality=None):
+    """Of one sampling function: the audit's, and those that GluonTS gives its samples."""
+    horizon, actuals, forecasts = dataset.horizon, [], []
+
+    def paths(history, horizon):
+        spread = np.random.default_rng(0).normal(size=(20, horizon)).cumsum(1)
+        return np.asarray(history)[:, -1, None, None] * (1 + 0.01 * spread)
+
+    for window in range(dataset.windows):
+        values = dataset.panel.until(dataset.cutoff(window) + horizon).with_gaps().numpy()
+        index = pd.period_range("2000-01-03", periods=values.shape[1], freq=freq)
+        actuals += [pd.Series(row, index).dropna() for row in values]
+        forecasts += [SampleForecast(own, index[-horizon]) for own in paths(values[:, :-horizon], horizon)]
+    theirs = Evaluator(LEVELS, seasonality, num_workers=0)(actuals, forecasts)[0]
+    audit = cfbench.audit(paths, dataset, trained_until="cutoff", interventions={})
+    ours = [audit.value(name) for name in ("rmse", "mase", "wql")]
+    return ours, [theirs[name] for name in ("RMSE", "MASE", "mean_wQuantileLoss")]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("freq", ["30min", "h", "D", "2D", "B", "W", "M", "Q", "Y"])
+@pytest.mark.parametrize("season", [None, 7])
+def test_samples_score_as_in_gluonts_at_every_frequency(freq, season):
+    dates = pd.period_range("1990-01-01", periods=100, freq=freq)
+    frame = pd.DataFrame(50 + noise(100, 2).cumsum(0).numpy(), dates, ["a", "b"])
+    dataset = hold_out("walks", read_panel(frame, Layout(season=season))[0], 4, 2)
+    ours, theirs = both_scores(dataset, freq, season)
+    assert ours == pytest.approx(theirs, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("name", "stand_in"),
+    [
+        ("m4_hourly", None),
+        ("exchange_rate", None),
+        ("electricity", "electricity_last_35_days"),
+        ("traffic", "traffic_20_series"),
+    ],
+)
+def test_samples_score_as_in_gluonts_on_every_named_dataset(data_dir, name, stand_in):
+    """Of the two large downloads, a part stands in, under the named dataset's settings."""
+    source = built("dataset", name)
+    if stand_in:
+        panel = read_panel(data_dir / f"lstnet/{stand_in}.csv.gz")[0].select(slice(20))
+        dataset = hold_out(name, panel, source.horizon, source.windows)
+    else:
+        dataset = source.load(0)
+    ours, theirs = both_scores(dataset, source.freq)
+    assert ours == pytest.approx(theirs, rel=1e-5)
 
 
 def test_seasonal_naive_has_the_published_scores_on_m4(data_dir):

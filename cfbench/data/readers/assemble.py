@@ -7,18 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
 from cfbench.data.clock import Clock
-from cfbench.data.limits import MAX_SERIES, require_panel_fits
+from cfbench.data.limits import require_panel_fits
 from cfbench.data.panel import Covariate, Panel, Role
 from cfbench.data.readers.cells import kind_of
 from cfbench.data.readers.clocking import read_clock
+from cfbench.data.readers.ids import require_unjoined, series_of
 from cfbench.data.readers.roles import Roles
-from cfbench.data.readers.table import Factorised, Table
+from cfbench.data.readers.table import Table
+from cfbench.data.readers.times import LISTING
 from cfbench.data.readers.transposed import VALUE
 from cfbench.errors import InputError, some_of
 
@@ -49,33 +50,14 @@ class Grid:
         return matrix.reshape(self.shape)
 
 
-def series_of(table: Table, columns: Sequence[str]) -> Factorised:
-    """The series of each row. An id that spans several columns is joined with slashes."""
-    codes, ids = np.zeros(len(table), np.int32), [""]
-    for at, column in enumerate(columns):
-        if len(table) > MAX_SERIES:
-            require_panel_fits(len(table.distinct(column).values), 1)
-        part, labels = table.labels(column)
-        if part.min() < 0:
-            raise table.error(int(part.argmin()), f"{column!r} is empty. Every row needs its series' id.")
-        if at == 0:
-            codes, ids = part, labels
-            continue
-        codes, pairs = pd.factorize(codes * np.int64(len(labels)) + part)
-        require_panel_fits(len(pairs), 1)
-        ids = [f"{ids[pair // len(labels)]}/{labels[pair % len(labels)]}" for pair in pairs.tolist()]
-        if len(set(ids)) < len(ids):
-            raise table.refusal(f"joining {some_of(columns)} with / gives two series one id. Rename one.")
-    return Factorised(codes, ids)
-
-
 def assemble(table: Table, roles: Roles) -> Panel:
     series, ids = series_of(table, roles.ids)
     if roles.ids:
         table.series_at = lambda position: ids[series[position]]
     clock, ticks = read_clock(table, roles.time, series)
+    require_unjoined(table, roles.ids, roles.ignored, series, ticks)
     if not roles.ids:
-        ids = roles.values
+        ids = ["y"] if roles.values == [VALUE] else roles.values
         require_panel_fits(len(ids), len(table))
         series, ticks = np.repeat(np.arange(len(ids), dtype=np.int32), len(table)), np.tile(ticks, len(ids))
         table.series_at = lambda position: ids[position // len(table)]
@@ -123,7 +105,7 @@ def assemble(table: Table, roles: Roles) -> Panel:
 
 
 def repeated(table: Table, clock: Clock, ticks: np.ndarray, first: int, second: int) -> InputError:
-    hourly = clock.freq is not None and clock.freq.endswith(("h", "min", "s")) and not table.layout.timezone
+    hourly = str(clock.step).endswith(("h", "min", "s")) and not table.layout.timezone
     return table.error(
         second,
         f"{clock.label(int(ticks[second]))} is also in {table.place(first)}, with other values. Keep one of "
@@ -178,7 +160,7 @@ def _settle_gaps(table: Table, matrix: np.ndarray, spans: np.ndarray, given: int
     elif gaps:
         table.notes.append(
             f"Masked {gaps:,} missing step(s), {gaps / spans.sum():.1%} of all. If they mean 0, set "
-            "dataset.missing=zero."
+            "dataset.missing=zero." + f" {LISTING}" * (table.layout.freq is None and gaps > present)
         )
 
 
@@ -203,8 +185,9 @@ def _covariate_cells(
             values = np.nan_to_num(values)
         return values, None
     codes, labels = table.labels(column)
-    numbered = all(kind_of(label) == "integer" for label in labels)
-    categories = sorted(labels, key=float) if numbered else sorted(labels)
+    categories = sorted(
+        labels, key=lambda name: (float(name) if kind_of(name) == "integer" else np.inf, name)
+    )
     if role != "static" and labels and codes.min() < 0 and NO_LABEL not in labels:
         table.notes.append(f"Read the blanks of {column!r} as the category {NO_LABEL!r}.")
         categories.append(NO_LABEL)

@@ -9,25 +9,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cfbench.data.clock import DAY, Clock, wall_time
+from cfbench.data.clock import LISTED, Clock, wall_time
 from cfbench.data.readers import frequency
 from cfbench.data.readers.dates import Dates
 from cfbench.data.readers.table import Table
-from cfbench.data.readers.times import Times, ambiguous_dates, read_times
+from cfbench.data.readers.times import LISTING, Times, ambiguous_dates, read_times
+from cfbench.data.timetable import DAY, NUMBERED_YEAR, Timetable, numbered_by_year
 
 
 def read_clock(table: Table, columns: Sequence[str], series: np.ndarray) -> tuple[Clock, np.ndarray]:
     """The clock of the rows, whose series are numbered in `series`, and each row's tick on it."""
     freq = table.layout.freq
     if columns:
-        times = read_times(table, columns, None if freq is None else isinstance(freq, str))
+        times = read_times(table, columns, None if freq in (None, LISTED) else isinstance(freq, str))
     else:
         steps = pd.Series(series).groupby(series).cumcount() if series.any() else np.asarray(table.rows)
         distinct, codes = np.unique(steps - steps.min(), return_inverse=True)
         times = Times(codes, pa.array(distinct), distinct.astype(np.float64))
         if len(distinct) == len(table) <= distinct[-1]:
             table.notes.append("With no time column, the empty rows between the data count as missing steps.")
-        if isinstance(freq, str):
+        if isinstance(freq, str) and freq != LISTED:
             raise table.refusal(
                 f"there are no dates to have the frequency {freq}. Set dataset.season= instead."
             )
@@ -44,11 +45,17 @@ def read_clock(table: Table, columns: Sequence[str], series: np.ndarray) -> tupl
                 table,
                 ~exact,
                 f"is off the even steps of {clock.step} that the other times take. Correct it, or set "
-                "dataset.freq= to the step that the times should be rounded to.",
+                f"dataset.freq= to a step to round the times to. {LISTING}",
             )
         table.notes.append(f"Rounded {(~exact).sum():,} time(s) to the frequency {clock.step}.")
     _refuse_stray(table, times, ticks)
-    clock = replace(clock, season=table.layout.season or clock.season, shared=table.shared_clock)
+    if freq == LISTED:
+        table.notes.append(
+            f"Times after the last are estimated, from {clock.label(int(ticks.max()) + 1)} on. "
+            "To give them, add rows without values."
+        )
+    season = table.layout.season
+    clock = replace(clock, season=season or clock.season, given_season=season, shared=table.shared_clock)
     return clock, ticks[times.codes]
 
 
@@ -60,16 +67,31 @@ def _on_integers(table: Table, times: Times, series: np.ndarray) -> tuple[Clock,
         order = moments.argsort()
         distances = np.diff(moments[order])
         steps = distances / np.median(distances) if len(distances) else distances
-        if (np.abs(steps - steps.round()) > 0.2).any():
-            raise times.error(table, moments % 1 > 0, "is not a date, nor are the times evenly spaced.")
+        if table.layout.freq == LISTED:
+            steps = np.ones_like(steps)
+        elif (np.abs(steps - steps.round()) > 0.2).any():
+            raise times.error(table, moments % 1 > 0, f"is not a date, nor are the times even. {LISTING}")
         table.notes.append("The times are fractions, so the steps are numbered from 0.")
         moments = np.append(0, steps.round().cumsum())[order.argsort()]
     labels = pd.Index(moments.astype(np.int64))
-    step = table.layout.freq or frequency.common_step(
-        labels.to_numpy(), frequency.neighbours(labels, times.codes, series)
-    )
-    clock = Clock(int(labels.min()), int(step or 1))
+    freq = table.layout.freq
+    if freq == LISTED:
+        clock = Clock.of_timetable(Timetable.listing(np.unique(labels), dated=False), labels)
+    elif freq is None and numbered_by_year(labels.to_numpy()):
+        clock = Clock.of_timetable(_periods_of_a_year(table, labels.to_numpy()), labels)
+    else:
+        step = freq or frequency.common_step(
+            labels.to_numpy(), frequency.neighbours(labels, times.codes, series)
+        )
+        clock = Clock(int(labels.min()), int(step or 1))
     return clock, *clock.ticks(labels)
+
+
+def _periods_of_a_year(table: Table, numbers: np.ndarray) -> Timetable:
+    years, periods = np.divmod(numbers, NUMBERED_YEAR)
+    if short := sorted(set(years[years < years.max()]) - set(years[periods == periods.max()])):
+        raise table.refusal(f"{short[0]} has no period {periods.max()}, as other years do. {LISTING}")
+    return Timetable((int(numbers.min()),), tuple(range(1, int(periods.max()) + 1)), NUMBERED_YEAR)
 
 
 def _on_dates(table: Table, times: Times, series: np.ndarray) -> tuple[Times, Clock, np.ndarray, np.ndarray]:
@@ -81,6 +103,11 @@ def _on_dates(table: Table, times: Times, series: np.ndarray) -> tuple[Times, Cl
         dates = dates.tz_convert(layout.timezone)
     # Times that keep to the wall clock, such as local midnights, are uneven as instants.
     local = dates.tz_localize(None) if layout.timezone or reading.minutes is None else reading.wall
+    on_the_wall = dates if layout.timezone or reading.minutes is None else local
+    if layout.freq == LISTED:
+        timetable = Timetable.listing(np.unique(wall_time(local)).astype(np.int64), dated=True)
+        clock = Clock.of_timetable(timetable, on_the_wall)
+        return times, clock, *clock.ticks(on_the_wall)
     if isinstance(layout.freq, str):
         stride = frequency.stride_named(layout.freq)
     else:
@@ -89,10 +116,14 @@ def _on_dates(table: Table, times: Times, series: np.ndarray) -> tuple[Times, Cl
         if found is None:
             raise table.refusal("no series has two times, so there is no frequency. Check dataset.id=.")
         stride = found
-    if reading.minutes is not None and not layout.timezone and stride.unit != "microsecond":
-        dates = local
+    dates = dates if stride.unit == "microsecond" else on_the_wall
     clock = frequency.clock_through(dates, stride)
     ticks, exact = clock.ticks(dates)
+    steps = np.ptp(ticks) + 1 if exact.all() else np.inf
+    # With missing=zero, the hours or days that are left out are steps, at which nothing happened.
+    has_gaps = layout.freq is None and steps > len(ticks) and (layout.missing == "mask" or steps == np.inf)
+    if has_gaps and (weekly := frequency.weekly_clock(on_the_wall, pairs, steps)):
+        return times, weekly, *weekly.ticks(on_the_wall)
     if not exact.all() and dates.tz is not None:
         wall_clock = frequency.clock_through(local, stride)
         if wall_clock.ticks(local)[1].all():

@@ -18,8 +18,10 @@ _TO_ISO = [
     (r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?", r"\1-\2-\3"),
     (r"^(\d{4})(?:/|[- ]?m)(\d\d?)$", r"\1-\2"),
     (r"^(\d\d?)[-/.](\d{4})$", r"\2-\1"),
-    (r"^q([1-4])[-/ ]?(\d{4})$", r"\2q\1"),
-    *[(rf"^(\d{{4}})[- ]?q{quarter + 1}$", rf"\1-{3 * quarter + 1:02}") for quarter in range(4)],
+    (r"^([qhs][1-4])[-/ ]?(\d{4})$", r"\2\1"),
+    *[(rf"^(\d{{4}})[-/ ]?q0?{quarter + 1}$", rf"\1-{3 * quarter + 1:02}") for quarter in range(4)],
+    *[(rf"^(\d{{4}})[-/ ]?[hs]0?{half + 1}$", rf"\1-{6 * half + 1:02}") for half in range(2)],
+    (r"^\d{4}-\d\d-\d\d/", ""),  # pandas writes a week as its first and last day
 ]
 _SPREADSHEET_ZERO = pd.Timestamp("1899-12-30")
 
@@ -92,6 +94,8 @@ def from_numbers(numbers: np.ndarray, column: str, expected: bool) -> tuple[pd.D
     if whole and 1800 <= low // 10 ** (digits - 4) <= high // 10 ** (digits - 4) <= 2200:
         ends = known % 100
         if digits == 6 and ends.min() >= 1 and ends.max() <= 53:
+            if ends.max() == 13 and high - low > 13 and "week" not in name:
+                return None  # thirteen periods a year
             if ends.max() > 12 or "week" in name:
                 return written("%G%V%u", "1"), "years and ISO weeks"
             return written("%Y%m"), "years and months"
@@ -113,7 +117,7 @@ def _parsed(text: pa.Array) -> pd.DatetimeIndex:
         (r"^\d{4}-\d\d?(-\d\d?([t ][\d:.]+)?)?$|^\d{8}[t ][\d:]+$", "ISO8601"),
         (r"^\d{4}-\d\d?-\d\d? [\d:.]+ ?[ap]m$", "mixed"),
         (rf"^{MONTH}[-' ]+\d\d$|^\d\d?[-/ ]?{MONTH}[-/ ]?\d\d( [\d:]+)?$", "short"),
-        (rf"^[^+]*({MONTH}[^+]*\b\d{{4}}\b|\d{{4}}[- ]{MONTH}[- \d]*)(,? [\d:.]+ ?([ap]m)?)?$", "mixed"),
+        (rf"^[^+]*({MONTH}[^+]*\b\d{{4}}\b|\d{{4}}[-/ ]{MONTH}[- \d]*)(,? [\d:.]+ ?([ap]m)?)?$", "mixed"),
         (r"^\d{4}[- ]?w\d\d?$", "week"),
     ]
     for pattern, form in forms:

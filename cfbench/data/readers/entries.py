@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import orjson
 import pandas as pd
 import pyarrow as pa
 
-from cfbench.data.clock import frequency_named, usual_season
+from cfbench.data.clock import LISTED, frequency_named, period_frequency, usual_season
 from cfbench.data.limits import MAX_SERIES, require_panel_fits
 from cfbench.data.readers.clocking import read_clock
 from cfbench.data.readers.frames import period_dates, read_frame
@@ -27,6 +28,7 @@ Entry = Mapping[str, Any]
 
 _FEATURES = {
     "feat_dynamic_real": "known",
+    "dynamic_feat": "known",
     "feat_dynamic_cat": "known",
     "past_feat_dynamic_real": "past",
     "past_feat_dynamic_cat": "past",
@@ -126,13 +128,16 @@ def read_entries(
     numbers = heads.pop("").to_numpy()
     series = np.repeat(np.arange(len(entries)), lengths)
     steps = np.arange(len(series)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    if folder:
+        layout = replace(layout, freq=layout.freq or _saved_frequency(folder))
+        heads["start"] = _as_periods(heads["start"], layout.freq)
     if isinstance(heads["start"][0], pd.Period):
         if not isinstance(heads["start"].dtype, pd.PeriodDtype):
             raise InputError(f"{name}: the series' starts have different frequencies. Read each on its own.")
         starts = pd.PeriodIndex(heads["start"])
         heads["start"], layout = period_dates(starts), replace(layout, freq=layout.freq or starts.freqstr)
     table = replace(read_frame(name, heads, layout), rows=numbers, row_word=row_word)
-    times = _times(table, series, steps, folder)
+    times = _times(table, series, steps)
     cells = {column: table.taken(column, series) for column in table.columns if column != "start"}
     keys = list(dict.fromkeys(key for features in columns for key in features))
     cells |= {"start": times} | {key: _column(key, columns, lengths) for key in keys}
@@ -171,20 +176,19 @@ def _features(entry: Entry) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     for key, role in _FEATURES.items():
         if entry.get(key) is not None and len(entry[key]):
-            # Parquet holds a matrix as an array of arrays.
-            rows = np.asarray(list(entry[key]), np.float64)
+            rows = np.asarray(entry[key], np.float64)
             rows = rows if role == "static" else np.atleast_2d(rows)
             found |= {f"{key}_{at}": row for at, row in enumerate(rows)}
     return found
 
 
-def _times(heads: Table, series: np.ndarray, steps: np.ndarray, folder: Path | None) -> pa.ChunkedArray:
+def _times(heads: Table, series: np.ndarray, steps: np.ndarray) -> pa.ChunkedArray:
     """The time of every step, from each entry's start. Also sets the frequency in the table's layout."""
     if heads.kind("start") == "blank":
         heads.shared_clock, heads.layout = False, replace(heads.layout, freq=None)
         return pa.chunked_array([steps])
-    freq = heads.layout.freq or _saved_frequency(folder) or (1 if heads.kind("start") == "integer" else None)
-    if freq is None:
+    freq = heads.layout.freq or (1 if heads.kind("start") == "integer" else None)
+    if freq in (None, LISTED):
         raise heads.refusal("the series have a start but no frequency. Set it, as in dataset.freq=D.")
     heads.layout = replace(heads.layout, freq=freq)
     clock, starts = read_clock(heads, ["start"], np.arange(len(heads)))
@@ -195,9 +199,27 @@ def _times(heads: Table, series: np.ndarray, steps: np.ndarray, folder: Path | N
     return pa.chunked_array([pa.DictionaryArray.from_arrays(ticks, pa.array(labels))])
 
 
-def _saved_frequency(folder: Path | None) -> str | None:
+def _as_periods(starts: pd.Series, freq: str | int | None) -> pd.Series:
+    """GluonTS saves a start that is a period as its name, such as 2024Q1, or as its first moment.
+
+    Only the frequency tells which days a week or a fiscal quarter has. Other starts stay as they are.
+    """
+    from gluonts.dataset.common import ProcessStartField
+    from gluonts.exceptions import GluonTSDataError
+
+    if not re.match(r"\d*[WQY]", str(freq)):
+        return starts
+    process = ProcessStartField(freq=period_frequency(str(freq)))
+    with suppress(GluonTSDataError, ValueError):
+        periods = {start: process({"start": start})["start"] for start in starts.unique()}
+        if all(start == str(own) or pd.Timestamp(start) == own.start_time for start, own in periods.items()):
+            return starts.map(periods)
+    return starts
+
+
+def _saved_frequency(folder: Path) -> str | None:
     """GluonTS saves metadata.json beside its train and test folders."""
-    for place in [folder.resolve(), folder.resolve().parent] if folder else []:
+    for place in [folder.resolve(), folder.resolve().parent]:
         if (place / "metadata.json").is_file():
             saved = orjson.loads((place / "metadata.json").read_bytes())
             return saved.get("freq") if isinstance(saved, dict) else None

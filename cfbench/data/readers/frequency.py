@@ -1,4 +1,4 @@
-"""Finding the evenly spaced clock that a table's times lie on."""
+"""Finding the clock that a table's times lie on."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from cfbench.data.clock import DAY, Clock, Stride, elapsed_time, stride_of, usual_season, wall_time
+from cfbench.data.clock import Clock, Stride, elapsed_time, stride_of, usual_season, wall_time
+from cfbench.data.timetable import DAY, Timetable
 
 _SAMPLED_ROWS = 200_000
 _MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
@@ -88,6 +89,18 @@ def clock_through(dates: pd.DatetimeIndex, stride: Stride) -> Clock:
         origin = origin.tz_localize(dates.tz, ambiguous=True, nonexistent="shift_forward")
     freq = _name(stride, origin)
     return Clock(origin, freq, usual_season(freq))
+
+
+def weekly_clock(dates: pd.DatetimeIndex, pairs: Pairs, even_steps: float) -> Clock | None:
+    """The dates' weekly pattern, such as opening hours, if it takes fewer steps than the even clock."""
+    wall = wall_time(dates).astype(np.int64)
+    moments = np.unique(wall)
+    timetable = Timetable.weekly(moments)
+    if timetable is None or timetable.steps_over(moments) >= even_steps:
+        return None
+    # Weekly series that fall on different days share no pattern: none of them takes two steps in a row.
+    earlier, later = (timetable.ticks(wall[places])[0] for places in pairs)
+    return Clock.of_timetable(timetable, dates) if np.mean(later - earlier == 1) > 0.1 else None
 
 
 def stride_named(freq: str) -> Stride:

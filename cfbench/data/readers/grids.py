@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -63,7 +64,25 @@ def find_header(head: Sequence[Sequence[str]]) -> Header:
     start = header + 1
     while start < first_data < len(head) and not _has_figures(shapes.get(start, "")):
         start += 1  # past a row of units
-    return Header(list(head[header]), start)
+    return Header(_names(head, header, start), start)
+
+
+def _names(head: Sequence[Sequence[str]], header: int, start: int) -> list[str]:
+    """A header's names; for several header rows, joined with slashes as a DataFrame's levels are.
+
+    One row is enough unless its names repeat, or a last row names only the index, as pandas writes it.
+    """
+    names = [cell.strip() for cell in head[header] if cell.strip()]
+    rows = [row for row in head[header:start] if any(row)]
+    index = rows.pop() if len(rows) > 1 and not rows[-1][-1] else []
+    if len(set(names)) == len(names) and not (index and len(rows) > 1):
+        return list(head[header])
+    if len(rows) == 1 and header:
+        rows.insert(0, head[header - 1])
+    levels = pd.DataFrame(rows).replace("", None)
+    levels[:-1] = levels[:-1].ffill(axis=1)  # a merged cell is saved in its first column
+    joined = ["/".join(cells.dropna()) for _, cells in levels.items()]
+    return [own or name for own, name in zip_longest(index, joined, fillvalue="")]
 
 
 def table_of(

@@ -7,7 +7,7 @@ import zoneinfo
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cfbench.data.clock import frequency_named
+from cfbench.data.clock import LISTED, frequency_named
 from cfbench.errors import InputError, require_choice, require_count
 
 _COLUMN_LISTS = ("id", "time", "columns", "known", "past", "static", "categorical")
@@ -21,7 +21,7 @@ class Layout:
     time: Sequence[str] = ()  # the column of dates or step numbers, or its parts: year, month
     value: str | None = None  # the column to forecast
     columns: Sequence[str] = ()  # the series to keep: columns of a wide table, ids of a long one
-    freq: str | int | None = None  # a pandas frequency for dates, a whole number for step numbers
+    freq: str | int | None = None  # a pandas frequency, a whole number for step numbers, or "listed"
     season: int | None = None  # steps in one cycle
     missing: str = "mask"  # "zero" for files that leave out the steps where nothing happened
     known: Sequence[str] = ()  # covariates known in advance
@@ -30,6 +30,7 @@ class Layout:
     categorical: Sequence[str] = ()  # covariates whose numbers are labels
     dayfirst: bool | None = None  # whether 01/02/2024 is in February
     decimal: str | None = None  # the decimal mark: "point" or "comma"
+    flagged: str | None = None  # what cells such as "5.0 p" and "<1" are: "number" or "missing"
     timezone: str | None = None  # where times without an offset were recorded, as in Europe/Zurich
     sheet: str | None = None  # of an Excel workbook
     encoding: str = "utf-8"  # of a text file
@@ -42,7 +43,7 @@ class Layout:
             if getattr(self, key) is not None:
                 object.__setattr__(self, key, str(getattr(self, key)))
         if isinstance(self.freq, str):
-            object.__setattr__(self, "freq", frequency_named(self.freq))
+            object.__setattr__(self, "freq", LISTED if self.freq == LISTED else frequency_named(self.freq))
         elif self.freq is not None:
             require_count("freq", self.freq)
         if self.season is not None:
@@ -50,6 +51,7 @@ class Layout:
         require_choice("missing", self.missing, ("mask", "zero"))
         require_choice("dayfirst", self.dayfirst, (True, False, None))
         require_choice("decimal", self.decimal, ("point", "comma", None))
+        require_choice("flagged", self.flagged, ("number", "missing", None))
         if self.timezone is not None and self.timezone not in zoneinfo.available_timezones():
             raise InputError(f"{self.timezone!r} is not a time zone. Name one as in Europe/Zurich or UTC.")
         try:

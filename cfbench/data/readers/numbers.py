@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cfbench.data.readers.cells import CURRENCY, MISSING
+from cfbench.data.readers.cells import CURRENCY, FLAG, LIMIT, MISSING
 
 _BY_MARK = {
     ".": r"^[+-]?(\d+|[1-9]\d{0,2}(,\d\d\d?)*,\d\d\d)?(\.\d*)?(e[+-]?\d+)?$",
     ",": r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d\d\d)+)?(,\d*)?(e[+-]?\d+)?$",
 }
+_FLAGS = rf"(?i)^\s*{LIMIT}([-\d.,])|([\d:%])(?:{FLAG})\s*$"
 _SPELLINGS = [
+    (_FLAGS, r"\1\2"),
     (rf"[{CURRENCY}%\x00]", ""),
     (r"(\d)[ '’](\d\d\d)", r"\1\2"),
     (r"(\d)[ '’](\d\d\d)", r"\1\2"),  # matches cannot overlap, so the first pass skips every other group
@@ -48,16 +50,22 @@ def parse_plain(cells: pa.ChunkedArray, mark: str) -> np.ndarray | None:
 
 
 def parse(cells: pa.ChunkedArray, mark: str) -> tuple[np.ndarray, np.ndarray]:
-    """Numbers with NaN where missing, and where a cell is neither a number nor missing."""
+    """Numbers with NaN where missing, and where a cell is neither a plain number nor missing.
+
+    A flagged cell has its number too. One below a limit has half of it, as is usual for a censored amount.
+    """
     bare = _bare(cells)
     missing = pc.is_in(bare, pa.array(MISSING))
+    flagged = pc.match_substring_regex(cells, _FLAGS).fill_null(False)
+    below = pc.match_substring_regex(cells, r"^\s*[<≤]=? ?[\d.,]").fill_null(False).to_numpy()
     valid = pc.and_(
         pc.match_substring_regex(bare, _BY_MARK[mark]), pc.match_substring_regex(bare, r"^[^e]*\d")
     )
     digits = pc.replace_substring(pc.replace_substring(bare, "," if mark == "." else ".", ""), mark, ".")
     numbers = pc.if_else(valid, digits, None).cast(pa.float64()).to_numpy()
     percent = pc.match_substring(cells, "%").fill_null(False).to_numpy()
-    return np.where(percent, numbers / 100, numbers), ~pc.or_(valid, missing).to_numpy()
+    other = ~(pc.and_not(valid, flagged).to_numpy() | missing.to_numpy())
+    return numbers / np.where(percent, 100, 1) / np.where(below, 2, 1), other
 
 
 def _bare(cells: pa.ChunkedArray) -> pa.ChunkedArray:

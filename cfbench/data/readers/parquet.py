@@ -1,4 +1,4 @@
-"""Parquet files and Arrow tables: a table, or GluonTS's entries."""
+"""Parquet and Arrow files, and Arrow tables: a table, or GluonTS's entries."""
 
 from __future__ import annotations
 
@@ -19,18 +19,37 @@ def read_parquet(path: Path, layout: Layout) -> Table:
 
     with path.open("rb") as file:
         metadata = parquet.read_metadata(file)
-        if metadata.num_rows * metadata.num_columns > MAX_CELLS:
-            raise InputError(f"{path} has more cells than the limit of {MAX_CELLS:,}. Keep fewer of them.")
+        _require_cells_fit(path, metadata.num_rows * metadata.num_columns)
         schema = metadata.schema.to_arrow_schema()
         texts = [column.name for column in schema if column.type in (pa.string(), pa.large_string())]
         cells = parquet.ParquetFile(file, read_dictionary=texts).read()
     return read_arrow(str(path), cells, layout, path.parent)
 
 
+def read_partitions(path: Path, layout: Layout) -> Table:
+    """A folder of Parquet files under names such as unique_id=007, as Spark and neuralforecast keep them."""
+    from pyarrow import dataset
+
+    keys = [part.partition("=")[0] for part in next(path.rglob("*.parquet")).parent.relative_to(path).parts]
+    as_text = dataset.partitioning(pa.schema([(key, pa.string()) for key in keys]), flavor="hive")
+    files = dataset.dataset(path, partitioning=as_text)
+    _require_cells_fit(path, files.count_rows() * len(files.schema))
+    return read_arrow(str(path), files.to_table(), layout)
+
+
+def read_feather(path: Path, layout: Layout) -> Table:
+    from gluonts.dataset.arrow import ArrowFile, File
+
+    opener = pa.ipc.open_file if isinstance(File.infer(path), ArrowFile) else pa.ipc.open_stream
+    return read_arrow(str(path), opener(path).read_all(), layout, path.parent)
+
+
 def read_arrow(name: str, cells: pa.Table, layout: Layout, folder: Path | None = None) -> Table:
     schema = cells.schema
     if "target" in schema.names and pa.types.is_nested(schema.field("target").type):
-        return read_entries(name, cells.to_pandas().to_dict("records"), layout, folder)
+        from gluonts.dataset.arrow.dec import ArrowDecoder
+
+        return read_entries(name, ArrowDecoder.from_schema(schema).decode_batch(cells), layout, folder)
     saved_by_pandas = cells.schema.pandas_metadata or {}
     index = [level for level in saved_by_pandas.get("index_columns", []) if not _is_default_index(level)]
     periods = any(column["numpy_type"].startswith("period") for column in saved_by_pandas.get("columns", []))
@@ -41,6 +60,11 @@ def read_arrow(name: str, cells: pa.Table, layout: Layout, folder: Path | None =
     flat = cells.select([at for at, column in enumerate(schema) if not pa.types.is_nested(column.type)])
     columns = named_columns(name, flat.column_names, list(map(_plain, flat.columns)))
     return Table(name, columns, range(1, len(cells) + 1), layout)
+
+
+def _require_cells_fit(path: Path, cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"{path} has more cells than the limit of {MAX_CELLS:,}. Keep fewer of them.")
 
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from cfbench.data.panel import Covariate, Panel
-from cfbench.data.readers.assemble import Grid, coded_as, repeated, series_of
+from cfbench.data.readers.assemble import Grid, coded_as, repeated
 from cfbench.data.readers.cells import ID_NAMES, called
+from cfbench.data.readers.ids import series_of
 from cfbench.data.readers.layout import Layout
 from cfbench.data.readers.read import read_table
 from cfbench.data.readers.roles import find_time

@@ -18,7 +18,7 @@ from cfbench.data.readers.delimited import read_delimited
 from cfbench.data.readers.entries import read_entries, read_json_lines, read_tsf
 from cfbench.data.readers.frames import read_frame
 from cfbench.data.readers.layout import Layout
-from cfbench.data.readers.parquet import read_arrow, read_parquet
+from cfbench.data.readers.parquet import read_arrow, read_feather, read_parquet, read_partitions
 from cfbench.data.readers.roles import Roles, find_roles
 from cfbench.data.readers.streams import format_of, require_text_fits
 from cfbench.data.readers.table import Table
@@ -29,6 +29,7 @@ from cfbench.errors import InputError, some_of
 _READERS: dict[str, Callable[[Path, Layout], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], read_delimited),
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
+    **dict.fromkeys([".arrow", ".feather"], read_feather),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], read_workbook),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], read_json_lines),
     ".tsf": read_tsf,
@@ -63,10 +64,11 @@ def read_table(source: Any, layout: Layout | None = None) -> Table:
 
 
 def _read_file(path: Path, layout: Layout) -> Table:
-    if not path.is_file():
+    partitioned = path.is_dir() and any(path.glob("*=*/**/*.parquet"))
+    if not (path.is_file() or partitioned):
         problem = "is a folder. Name a file in it" if path.is_dir() else "does not exist. Check the path"
         raise InputError(f"{path.absolute()} {problem}.")
-    reader = _READERS.get(format_of(path))
+    reader = read_partitions if partitioned else _READERS.get(format_of(path))
     if reader is None:
         raise InputError(f"{path} is not in a format that cfbench reads: {' '.join(filter(None, _READERS))}.")
     try:
@@ -99,5 +101,5 @@ def _found(table: Table, roles: Roles, panel: Panel) -> list[str]:
     return [
         f"Columns: {'; '.join(parts)}.",
         f"{panel.series:,} series from {clock.label(first)} to {clock.label(last)}, "
-        f"{'frequency' if clock.freq else 'in steps of'} {clock.step}, season {clock.season}.",
+        f"{clock.described()}, season {clock.season}.",
     ]

@@ -9,12 +9,11 @@ import pandas as pd
 
 from cfbench.data.panel import Role
 from cfbench.data.readers import cells
-from cfbench.data.readers.cells import Kind, called, plain_name
+from cfbench.data.readers.cells import FIGURES, Kind, called, plain_name
+from cfbench.data.readers.ids import find_ids
 from cfbench.data.readers.table import Table
 from cfbench.errors import some_of
 
-_SAMPLED_ROWS = 100_000
-_FIGURES = ("integer", "number")
 _DATE_PARTS = [
     ("year", "month", "day", "hour", "minute"),
     ("year", "month", "day", "hour"),
@@ -58,13 +57,13 @@ def find_roles(table: Table) -> Roles:
     time = find_time(table, {column: kind for column, kind in kinds.items() if column not in covariates})
     kinds = {column: kind for column, kind in kinds.items() if column not in time and column}
     if not ids:
-        ids = _find_ids(table, time, kinds, has_value=bool(values))
+        ids = find_ids(table, time, kinds, has_value=bool(values))
     free = {column: kind for column, kind in kinds.items() if column not in {*ids, *covariates}}
     if set(time) & {*ids, *values}:
         raise table.refusal(f"{some_of(time)} cannot be the time and also an id or the value.")
     if not time and (ids or not layout.columns):
         _require_no_clock(table, free, long=bool(ids))
-    figures = [column for column, kind in free.items() if kind in _FIGURES and plain_name(column) != "id"]
+    figures = [column for column, kind in free.items() if kind in FIGURES and plain_name(column) != "id"]
     if ids:
         values = values or [_find_value(table, list(free), figures)]
     elif not values:
@@ -88,53 +87,24 @@ def find_time(table: Table, kinds: dict[str, Kind]) -> list[str]:
         hours = [column for column, kind in kinds.items() if kind == "time"] or called(kinds, ["hour"])
         return dated + hours if len(hours) == 1 and _holds_repeated_days(table, dated[0]) else dated
     filled = [column for column, kind in kinds.items() if kind != "blank"]
-    counting = [column for column in filled if kinds[column] in _FIGURES]
+    counting = [column for column in filled if kinds[column] in FIGURES]
     named = called(filled, cells.DATE_NAMES) or called(counting, cells.STEP_NAMES)
-    for parts in _DATE_PARTS:
-        if not named and len(columns := called(filled, parts)) == len(parts):
+    for names in _DATE_PARTS:
+        if not named and len(columns := called(filled, names)) == len(names):
             return columns
+    years = [column for column in filled if table.holds_years(column)]
+    parts = [column for column in filled if column not in years and _divides_a_year(table, column)]
+    if years and len(parts) == 1 and set(named) <= set(parts):
+        return [(called(years, ["year"]) or years)[0], *parts]
     named = named[:1] or called(counting, cells.CALENDAR_NAMES)
     if len(named) > 1:
         raise table.refusal(f"any of {some_of(named)} could be the time. Choose with dataset.time=.")
     first = [column for column in counting if column][:1]
     if not named and first and len(counting) > 1 and _rising(table, first[0]) == 1:
         return first
-    labels = [column for column, kind in kinds.items() if kind == "text" and _labels_rows(table, column)]
-    index_only = kinds.get("") in _FIGURES and not labels and not called(kinds, cells.ID_NAMES)
+    labels = [column for column, kind in kinds.items() if kind == "text" and table.labels_rows(column)]
+    index_only = kinds.get("") in FIGURES and not labels and not called(kinds, cells.ID_NAMES)
     return named or ([""] if index_only else [])
-
-
-def _find_ids(table: Table, time: list[str], kinds: dict[str, Kind], has_value: bool) -> list[str]:
-    """The fewest columns of labels that tell apart the rows of one time."""
-    usual = called(kinds, cells.ID_NAMES)[:1]
-    # An `id` that differs in every row only numbers the rows.
-    named = [column for column in usual if len(table.distinct(column).values) < len(table)]
-    figures = [column for column, kind in kinds.items() if kind in _FIGURES and column not in usual]
-    value = called(kinds, cells.VALUE_NAMES + cells.AMOUNT_NAMES) or figures * (len(figures) == 1)
-    labels = [column for column, kind in kinds.items() if kind in ("text", "integer", "blank")]
-    labels = [column for column in labels if column not in usual and (has_value or column not in value)]
-    if not time or not labels:
-        return named
-    moment = table.distinct(time[0]).codes
-    for column in time[1:]:
-        moment = pd.factorize(moment * np.int64(len(table) + 1) + table.distinct(column).codes)[0]
-    rows = np.flatnonzero(moment % (len(table) // _SAMPLED_ROWS + 1) == 0)
-    if len(np.unique(moment[rows])) > 0.9 * len(rows):
-        # Sparse series may never share a time, and then only a column's name gives it away.
-        texts = [column for column in labels if kinds[column] == "text" and _labels_rows(table, column)]
-        return named or called(texts, cells.LABEL_NAMES)
-    sample = pd.DataFrame({column: table.labels(column).codes[rows] for column in named + labels})
-    # This order is also that of an id's parts, which must not depend on the order of the columns.
-    ids = sorted(sample.columns, key=lambda column: (-sample[column].nunique(), plain_name(column)))
-    sample[""] = moment[rows]
-    most = len(sample.drop_duplicates())
-    for column in [column for column in ids if column in labels]:
-        fewer = [other for other in ids if other != column]
-        if len(sample.drop_duplicates([*fewer, ""])) > 0.9 * most:
-            ids = fewer
-    if ids and ids != named and len(sample.drop_duplicates(ids)) > 20 * sample[""].value_counts().max():
-        raise table.refusal(f"it is unclear which of {some_of(labels)} name a series. Set dataset.id=.")
-    return ids
 
 
 def _find_value(table: Table, free: list[str], figures: list[str]) -> str:
@@ -161,9 +131,10 @@ def _require_no_clock(table: Table, kinds: dict[str, Kind], long: bool) -> None:
 
     def doubtful(column: str) -> bool:
         if kinds[column] != "integer":
-            return kinds[column] in ("text", "time") and _labels_rows(table, column)
+            return kinds[column] in ("text", "time") and table.labels_rows(column)
         is_value = called([column], cells.VALUE_NAMES + cells.AMOUNT_NAMES)
-        return not is_value if long else 0.8 < _rising(table, column) < 1
+        rising = _rising(table, column)
+        return not is_value if long else 0.8 < rising < 1 or (rising < 1 and table.holds_years(column))
 
     if suspect := next(filter(doubtful, kinds), None):
         otherwise = "" if long else ", or name the series with dataset.columns= if each row is one step"
@@ -173,16 +144,16 @@ def _require_no_clock(table: Table, kinds: dict[str, Kind], long: bool) -> None:
         )
 
 
+def _divides_a_year(table: Table, column: str) -> bool:
+    sample = [str(cell) for cell in table.cells[column][:24].to_pylist()]
+    named = cells.part_of_time(column) in ("period", "half", "quarter", "month", "week")
+    return cells.name_seasons(sample) or (named and max(map(len, sample)) < 4)
+
+
 def _holds_repeated_days(table: Table, column: str) -> bool:
     """Only dates without a time of day are completed by another column."""
     days = table.labels(column).values
     return len(days) < len(table) and not any(":" in day.removesuffix(" 00:00:00") for day in days)
-
-
-def _labels_rows(table: Table, column: str) -> bool:
-    """Whether a column of text is more than a remark: it is filled throughout, and it varies."""
-    codes, values = table.distinct(column)
-    return len(values) > 1 and codes.min() >= 0
 
 
 def _rising(table: Table, column: str) -> float:

@@ -105,6 +105,15 @@ class Table:
         merged, kept = pd.factorize(np.array([name or None for name in names], dtype=object))
         return Factorised(codes if len(kept) == len(names) else np.append(merged, -1)[codes], list(kept))
 
+    def labels_rows(self, column: str) -> bool:
+        """Whether a column is more than a remark: it is filled throughout, and it varies."""
+        codes, values = self.distinct(column)
+        return len(values) > 1 and codes.min() >= 0
+
+    def holds_years(self, column: str) -> bool:
+        sample = _spread(self.cells[column], _SAMPLE).to_pylist()
+        return all(re.fullmatch(r"(?i) *(fy ?)?(1[89]|2[01])\d\d(\.0)? *", str(cell)) for cell in sample)
+
     def taken(self, column: str, positions: np.ndarray) -> pa.ChunkedArray:
         """Cells in another order, as often as asked. Text is stored only once."""
         cells = self.cells[column].combine_chunks()
@@ -141,14 +150,24 @@ class Table:
             if values is not None:
                 return values
         codes, distinct = _encoded(cells.fill_null(""))
-        values, bad = numbers.parse(pa.chunked_array([distinct]), mark)
-        if bad.any():
-            position = int(bad[codes].argmax())
-            raise self.error(
-                position,
-                f"{cells[position].as_py()[:40]!r} in column {columns[position // len(self)]!r} is not a "
-                f"number such as 12{mark}5. Correct the cell or leave it empty.",
-            )
+        values, other = numbers.parse(pa.chunked_array([distinct]), mark)
+        if not other.any():
+            return values[codes]
+        flagged, reading = other & ~np.isnan(values), self.layout.flagged
+        bad = other & ~flagged if reading == "number" else other
+        position = int((bad if bad.any() else other)[codes].argmax())
+        column, cell = columns[position // len(self)], repr(cells[position].as_py()[:40])
+        if bad.any() and reading != "missing":
+            ways = ["dataset.flagged=missing to leave such cells out"]
+            if flagged[codes[position]]:
+                ways.append("dataset.flagged=number to read their numbers")
+            if column in map(self.find, (*self.layout.known, *self.layout.past, *self.layout.static)):
+                ways.insert(0, f"dataset.categorical=[{column}] if the column holds codes")
+            problem = f"{cell} in column {column!r} is not a number such as 12{mark}5"
+            raise self.error(position, f"{problem}. Correct it, or set {', or '.join(ways)}.")
+        values[other & (reading == "missing")] = np.nan
+        value = "missing" if reading == "missing" else f"{values[codes[position]]:g}"
+        self.notes.append(f"Read {other[codes].sum():,} flagged cell(s): {cell} as {value}.")
         return values[codes]
 
     def _doubtful_mark(self, cells: pa.ChunkedArray) -> str:

@@ -48,4 +48,5 @@ class SeasonalAR(Simulator):
             shocks=scale[..., None],
         )
         oracle, values = LinearOracle.simulate(system, self.length, BURN_IN_SEASONS * self.season, generator)
-        return self.dataset(values, Clock(pd.Timestamp("2024-01-01"), "h", self.season), oracle)
+        clock = Clock(pd.Timestamp("2024-01-01"), "h", self.season, given_season=self.season)
+        return self.dataset(values, clock, oracle)

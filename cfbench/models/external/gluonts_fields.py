@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 import torch
 
 from cfbench.data import masked
-from cfbench.data.clock import Clock
+from cfbench.data.clock import Clock, period_frequency
 from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate, Panel
 from cfbench.preprocessing.covariates import ColumnCode
@@ -24,7 +23,7 @@ _STAND_INS = {4: "QE", 5: "B", 12: "ME", 24: "h", 52: "W"}
 
 
 def frequency_of(clock: Clock) -> str:
-    """GluonTS needs dates, so numbered steps borrow a frequency with their season."""
+    """GluonTS needs even dates, so numbered and uneven steps borrow a frequency with their season."""
     return clock.freq or _STAND_INS.get(clock.season, "D")
 
 
@@ -74,5 +73,4 @@ def entries(query: Query, codes: Codes) -> list[Entry]:
 def _periods(panel: Panel, columns: torch.Tensor) -> pd.PeriodIndex:
     clock = panel.clock if panel.clock.freq else Clock.of_dates("2000-01-01", frequency_of(panel.clock))
     dates = clock.labels((panel.ends - panel.length + columns).numpy())
-    # A period covers its whole month, quarter or year, so its frequency names neither the start nor the end.
-    return dates.tz_localize(None).to_period(re.sub(r"([MQY])(E|S(-\w+)?)", r"\1", frequency_of(clock)))
+    return dates.tz_localize(None).to_period(period_frequency(frequency_of(clock)))

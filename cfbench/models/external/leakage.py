@@ -30,12 +30,12 @@ def unseen(test: Panel, trained_until: TrainedUntil) -> Tensor:
 def _last_tick(clock: Clock, until: TrainedUntil) -> int:
     """A day or a month, given without a time, is taken to have been seen to its end."""
     refusal = InputError(
-        f"trained_until must be a {'date' if clock.freq else 'step number'} like the data's, such as "
+        f"trained_until must be a {'date' if clock.dated else 'step number'} like the data's, such as "
         f"{clock.label(0)}, or {CUTOFF!r}, not {until!r}."
     )
-    if isinstance(until, Integral) == (clock.freq is not None):
+    if isinstance(until, Integral) == clock.dated:
         raise refusal
-    if clock.freq is None:
+    if not clock.dated:
         return int(clock.ticks(pd.Index([until]))[0][0])
     try:
         moment = pd.Timestamp(str(until).partition("/")[0])
@@ -48,4 +48,4 @@ def _last_tick(clock: Clock, until: TrainedUntil) -> int:
     if label.tz is None or moment.tz is None:
         label, moment = label.tz_localize(None), moment.tz_localize(None)
     # The nearest tick may lie after the moment. A month, though, is named by any of its days.
-    return int(tick[0]) - (label > moment and stride_of(clock.freq).unit != "month")
+    return int(tick[0]) - (label > moment and stride_of(str(clock.step)).unit != "month")

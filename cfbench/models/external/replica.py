@@ -106,7 +106,7 @@ def summarised(samples: np.ndarray) -> Forecast:
     def summarise(rows: slice) -> None:
         kind = np.float32 if samples.dtype == np.float32 else np.float64
         paths = torch.from_numpy(np.array(samples[rows].swapaxes(1, 2), kind, order="C"))
-        quantiles[rows] = summaries.sample_quantiles(paths)
+        quantiles[rows] = summaries.nearest_rank_quantiles(paths)
         paths = paths.double()
         mean[rows], noise[rows] = paths.mean(-1), paths @ to_noise
 

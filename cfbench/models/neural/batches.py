@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cfbench.data.panel import Panel
 from cfbench.models.neural.windows import Augmentation, WindowDataset, Windows
-from cfbench.preprocessing.seasons import week_of
+from cfbench.preprocessing.seasons import usable_week
 from cfbench.randomness import categorical
 
 MIN_STEPS = 300
@@ -39,7 +39,7 @@ class Batches:
     ) -> None:
         spec = dataset.spec
         self.dataset, self.start, self.stop = dataset, start, stop
-        self.augmented_share = augmented_share if week_of(spec.season) in spec.lags else 0.0
+        self.augmented_share = augmented_share if usable_week(train) in spec.lags else 0.0
         first = train.first_observed()
         # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
         self.earliest = (first + ((stop - first) // 3).clamp(1, spec.scaling_steps)).clamp(start, stop - 1)

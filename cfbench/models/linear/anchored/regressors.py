@@ -12,7 +12,7 @@ from cfbench.data.panel import Panel
 from cfbench.models.linear.anchored.settings import AnchoredSettings
 from cfbench.models.linear.groups import MAX_ROWS, GroupedSeries
 from cfbench.preprocessing.lags import LagFeatures
-from cfbench.preprocessing.seasons import cycles_of, usable_year, week_of
+from cfbench.preprocessing.seasons import cycles_of, usable_week, usable_year
 
 SHORT_LAGS, LONGEST_ORDER = 4, 24
 AROUND = (-1, 0, 1, 2)  # a cycle's lags
@@ -80,7 +80,7 @@ def specs_for(train: Panel, settings: AnchoredSettings) -> list[BackboneSpec]:
             sorted({*range(1, SHORT_LAGS + 1), *(cycle + near for cycle in some for near in AROUND)})
         )
 
-    season, week = cycles[0], week_of(cycles[0])
+    season, week = cycles[0], usable_week(train)
     weeks = [cycle for cycle in cycles if cycle == week or 0 < week < cycle <= length // 10]
     two = [cycle for cycle in cycles if cycle <= 2 * season]
     harmonics = [k / season for k in range(1, min(season // 2, HARMONICS) + 1)]
