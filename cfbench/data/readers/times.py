@@ -104,9 +104,10 @@ def read_times(table: Table, columns: Sequence[str], dated: bool | None) -> Time
     form = _YEAR_AND_PERIOD % ("pw" if listed or dated is False else "p")
     if len(text) and not dated and re.match(form, text[0].as_py()):
         year, period = (part.cast(pa.float64()) for part in pc.extract_regex(text, form).flatten())
-        times = Times(codes, text, pc.add(pc.multiply(year, NUMBERED_YEAR), period).to_numpy(False))
-        if np.isnan(times.readings).any():
-            raise times.error(table, np.isnan(times.readings), "is not a year and a period. Correct it.")
+        steps = pc.add(pc.multiply(year, NUMBERED_YEAR), period).to_numpy(zero_copy_only=False)
+        times = Times(codes, text, steps)
+        if np.isnan(steps).any():
+            raise times.error(table, np.isnan(steps), "is not a year and a period. Correct it.")
         return times
     if dated is False or usual_kind(text[:25].to_pylist()) in ("integer", "number"):
         figures = pa.chunked_array([text])

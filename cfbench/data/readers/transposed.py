@@ -49,7 +49,7 @@ def _as_asked(table: Table) -> tuple[list[str], dict[str, str]]:
     """The columns that hold the rest of the time, and the time that each header stands for."""
     layout = table.layout
     time = [table.require(name, "dataset.time") for name in layout.time if name != HEADER]
-    kinds = table.kinds_besides([*time, *map(table.find, (*layout.id, *layout.static))])
+    kinds = table.kinds_besides([*time, *filter(None, map(table.find, (*layout.id, *layout.static)))])
     columns = [column for column, kind in kinds.items() if kind in (*FIGURES, "blank")]
     if time or all(kind_of(column) == "date" for column in columns):
         return time, {column: column for column in columns}
