@@ -1,12 +1,11 @@
 # `make run` audits a first model, and `make test` runs every check. Both build .venv if they need to.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-TORCH := torch==2.13.0
-# On Linux, torch's usual build brings several GB of CUDA libraries.
-CPU_TORCH_INDEX := https://download.pytorch.org/whl/cpu
-NEEDS_CPU_BUILD := $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1 && echo yes)
+ENV := .venv
+# uv keeps one copy of torch for every environment.
+INSTALL := $(BIN)/uv pip install -q --system-certs --python $(ENV)
 
-.PHONY: run test lint wheel lowest
+.PHONY: run test lint wheel lowest torch
 
 run: .venv/installed
 	$(BIN)/python train.py $(ARGS)
@@ -23,24 +22,23 @@ lint: .venv/installed-dev
 wheel: .venv/installed-dev
 	.ci/check-wheel
 
-# Not a part of `make test`: it downloads a second torch.
-lowest:
+lowest: .venv/has-torch
 	.ci/check-lowest
 
-# Into any environment: `make DIR/has-torch`. A CPU build that pip already knows of comes first.
-%/has-torch:
-	$(PYTHON) -m venv $*
-ifdef NEEDS_CPU_BUILD
-	$*/bin/pip install -q "$(TORCH)+cpu" 2>/dev/null || $*/bin/pip install -q $(TORCH) --index-url $(CPU_TORCH_INDEX)
-else
-	$*/bin/pip install -q $(TORCH)
-endif
+.venv/has-torch: .python-version
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install -q uv
+	$(MAKE) -s torch
 	touch $@
 
+# Without a GPU, torch's own index has a build that spares several GB of CUDA libraries.
+torch:
+	UV_HTTP_RETRIES=0 $(INSTALL) --torch-backend auto torch 2>/dev/null || $(INSTALL) torch
+
 .venv/installed: pyproject.toml .venv/has-torch
-	$(BIN)/pip install -q -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/has-torch
-	$(BIN)/pip install -q -e ".[chronos,dev,wandb]"
+	$(INSTALL) -e ".[chronos,dev,wandb]"
 	touch $@ .venv/installed

@@ -12,7 +12,6 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -33,7 +32,6 @@ from cfbench.models.ssm.table import LaggedTable
 from cfbench.randomness import numpy_stream
 from cfbench.studies.discovery import edges_of, f1_terms, pooled
 
-Result = TypeVar("Result")
 DEFAULT = DiscoverySettings()
 
 
@@ -46,7 +44,7 @@ def fresh(
         yield ranges.draw("fresh", variables, steps, index)
 
 
-def timed(work: Callable[..., Result], *arguments: object) -> tuple[Result, float]:
+def timed[Result](work: Callable[..., Result], *arguments: object) -> tuple[Result, float]:
     start = time.process_time()
     return work(*arguments), time.process_time() - start
 

@@ -11,14 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import torch
 
 from cfbench.errors import require_count
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _open_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
 _in_a_worker: ContextVar[bool] = ContextVar("worker", default=False)
@@ -65,7 +61,7 @@ def workers(size: int | None = None) -> Iterator[ThreadPoolExecutor]:
         executor.shutdown(cancel_futures=True)
 
 
-def run(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def run[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, side by side, in order. Workers do not inherit `torch.no_grad`."""
     if _in_a_worker.get():  # the others are busy too
         return list(map(function, items))

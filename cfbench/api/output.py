@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from cfbench.runs.folder import Folder, claim, fresh_path
 
@@ -37,7 +37,7 @@ class Output:
         return claim(self.path or fresh_path(*words or (kind,)), kind, config, fingerprint)
 
 
-Out: TypeAlias = str | os.PathLike[str] | Output | None
+type Out = str | os.PathLike[str] | Output | None
 
 
 def output_of(out: Out) -> Output | None:

@@ -183,7 +183,7 @@ def _require_informative(values: Tensor, names: Sequence[str], least: int) -> No
         )
     scaled = (values - values.nanmean(0)) / spread
     copies = np.triu(pd.DataFrame(scaled.numpy()).corr(min_periods=least).abs() > 1 - 1e-9, 1)
-    for first, second in np.argwhere(copies):
+    for first, second in np.argwhere(copies).tolist():
         raise InputError(
             f"{names[second]!r} duplicates {names[first]!r}, up to units. Leave one out with columns=."
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +17,6 @@ from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecast
 from cfbench.randomness import Uniforms
 
-Summary = TypeVar("Summary", Forecast, Truth)
 RandomNumbers = Callable[[int, int], Uniforms]  # of a window and a replica, the same in every condition
 
 
@@ -80,7 +79,7 @@ def evaluate(
     return map(under, [None, *interventions])
 
 
-def across_windows(parts: Sequence[Summary]) -> Summary:
+def across_windows[Summary: (Forecast, Truth)](parts: Sequence[Summary]) -> Summary:
     """From one [series, ...] for each window to [series, windows, ...]."""
 
     def stacked(field: tuple[Tensor, ...]) -> Tensor:

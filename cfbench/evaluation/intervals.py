@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,7 +12,6 @@ from cfbench import pool
 from cfbench.evaluation.terms import Terms
 from cfbench.randomness import stream
 
-Key = TypeVar("Key")
 Interval = tuple[float, float]
 
 NO_INTERVAL: Interval = (math.nan, math.nan)
@@ -32,7 +30,7 @@ class Bootstrap:
         self.unit = "series" if series >= MIN_UNITS else "windows" if windows >= MIN_UNITS else None
         self.units = series if self.unit == "series" else windows
 
-    def draws(self, metrics: Mapping[Key, Terms]) -> dict[Key, Tensor]:
+    def draws[Key](self, metrics: Mapping[Key, Terms]) -> dict[Key, Tensor]:
         """Resampled values [draws] of the metrics that can have an interval."""
         eligible = {key: terms for key, terms in metrics.items() if self._can_cover(terms)}
         if not eligible:

@@ -108,7 +108,7 @@ def _addresses(table: Table, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
     if (unknown := np.flatnonzero((series < 0) & (ids != ""))).size:
         name = ids[unknown[0]]
         raise table.error(
-            unknown[0],
+            int(unknown[0]),
             f"there is no series {name!r}.{_suggestion(name, panel.ids)} The run has {some_of(panel.ids)}.",
         )
     return series, columns
@@ -156,7 +156,7 @@ def _cells(
         ticks_on(table, [name], clock, near, periods=True) for name in ("start", "end")
     )
     if (backwards := np.flatnonzero(end < start)).size:
-        raise table.error(backwards[0], "its end is before its start.")
+        raise table.error(int(backwards[0]), "its end is before its start.")
     past_only = np.isin(columns, [name for name, c in panel.covariates.items() if c.role == "past"])
 
     row, within = _runs(np.where(series == EVERY_SERIES, len(every), 1))  # [pairs of a row and a series]
@@ -172,7 +172,7 @@ def _cells(
     if (
         wrong := np.flatnonzero((start_until < opens) | too_late | (np.add.reduceat(counts, pairs) == 0))
     ).size:
-        at = wrong[0]
+        at = int(wrong[0])
         opening, closing = clock.label(opens[at]), clock.label(closes[at])
         given = " to ".join("(empty)" if np.isnan(t) else clock.label(int(t)) for t in (start[at], end[at]))
         reach = f"the data starts at {opening}, and the forecast ends at {closing}"

@@ -142,7 +142,7 @@ def _draw_series(axes: Sequence[Axes], ranking: Ranking, unique_id: str, conditi
                 steps[back:], low, high, color=colour, alpha=0.3 / max(len(replicas), 2), linewidth=0
             )
         plain_title = (
-            short(unique_id, 30) + f", after {panel.clock.label(moments[back - 1])}" * panel.clock.shared
+            short(unique_id, 30) + f", after {panel.clock.label(int(moments[back - 1]))}" * panel.clock.shared
         )
         ax.set_title(plain_title if condition == OBSERVATIONAL else f"under {short(condition)}", loc="left")
         ax.yaxis.set_major_locator(ticks(5))

@@ -101,7 +101,7 @@ def table_of(
     for extra in columns[len(names) :]:
         filled = np.flatnonzero(~_blank(extra))
         if len(filled):
-            raise too_many_cells(name, rows[filled[0]], len(names))
+            raise too_many_cells(name, rows[int(filled[0])], len(names))
     table = Table(name, named_columns(name, names, columns), rows, layout, notes)
     if not table.cells:
         return table
@@ -150,7 +150,7 @@ def _footer(table: Table, empty: np.ndarray) -> list[int]:
 
     footer = []
     for position in filled[:0:-1][:HEAD_ROWS].tolist():
-        row, first = cells_at(position), _shape(cells_at(filled[0]))
+        row, first = cells_at(position), _shape(cells_at(int(filled[0])))
         shape = _shape(row)
         remark = shape.strip() == "t" and (len(columns) > 1 or row[0].startswith("```"))
         total = any(map(_TOTAL.fullmatch, row)) and any(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 from numbers import Integral
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,7 @@ from cfbench.errors import InputError
 
 CUTOFF = "cutoff"  # it saw nothing of the test windows
 # None: it may have seen anything.
-TrainedUntil: TypeAlias = str | int | datetime.date | np.datetime64 | pd.Period | None
+type TrainedUntil = str | int | datetime.date | np.datetime64 | pd.Period | None
 
 
 def unseen(test: Panel, trained_until: TrainedUntil) -> Tensor:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor
 
@@ -12,9 +10,6 @@ from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import RegressionBatch
 
 TOLERANCE = 0.4  # a fit is done once a further step promises less log likelihood than this
-
-
-Batch = TypeVar("Batch", Hyperparameters, FamilyScores)
 
 
 def optimise(
@@ -40,9 +35,9 @@ def optimise(
     return scores._replace(score=scores.score + gain.clamp(0, TOLERANCE), gain=gain), best
 
 
-def _members(batch: Batch, members: Tensor) -> Batch:
+def _members[Batch: (Hyperparameters, FamilyScores)](batch: Batch, members: Tensor) -> Batch:
     return type(batch)(*(part[..., members] for part in batch))
 
 
-def _updated(batch: Batch, members: Tensor, new: Batch) -> Batch:
+def _updated[Batch: (Hyperparameters, FamilyScores)](batch: Batch, members: Tensor, new: Batch) -> Batch:
     return type(batch)(*(part.index_copy(-1, members, fresh) for part, fresh in zip(batch, new, strict=True)))
