@@ -62,7 +62,12 @@ def fitted(model: str, name: str, *settings: str) -> tuple[np.ndarray, dict]:
     forecaster = datasets.built("model", f"model={group}", *(f"model.{one}" for one in settings))
     training = cfbench.Training(max_steps=LONG if long else None)
     audit = cfbench.audit(
-        forecaster, validation_split(name), interventions=[], metrics=["accuracy"], training=training
+        forecaster,
+        validation_split(name),
+        interventions=[],
+        metrics=["accuracy"],
+        checks=False,
+        training=training,
     )
     return np.log([audit.value("mase"), audit.value("wql")]), audit.config["chosen"]["model"]
 

@@ -17,7 +17,7 @@ def main(*chosen: str) -> None:
         dataset, rows = datasets.load(name), []
         for model in [model for model in MODELS if model in chosen] or MODELS:
             forecaster = datasets.built("model", f"model={model}")
-            audit = cfbench.audit(forecaster, dataset, interventions=[], metrics=["accuracy"])
+            audit = cfbench.audit(forecaster, dataset, interventions=[], metrics=["accuracy"], checks=False)
             rows.append({"dataset": name, "model": model, **audit.table.set_index("metric")["value"]})
         show(rows)
 

@@ -37,7 +37,7 @@ def measure(out: str, *chosen: str) -> None:
         dataset = validation_split(name)
         for model in [model for model in MODELS if model in chosen] or MODELS:
             forecaster, start = datasets.built("model", f"model={model}"), time.perf_counter()
-            audit = cfbench.audit(forecaster, dataset, interventions=[], metrics=["accuracy"])
+            audit = cfbench.audit(forecaster, dataset, interventions=[], metrics=["accuracy"], checks=False)
             scores = audit.table.set_index("metric")["value"]
             rows.append({"dataset": name, "model": model, **scores, "seconds": time.perf_counter() - start})
             pd.DataFrame(rows).to_csv(out, index=False)

@@ -21,6 +21,7 @@ _HOMES = {
     "LinearVAR": "data.simulators.var",
     "Neural": "models.neural.forecaster",
     "NonlinearAR": "data.simulators.nonlinear",
+    "Pricing": "data.simulators.pricing",
     "SSM": "models.ssm.forecaster",
     "SeasonalNaive": "models.naive",
     "Sizes": "models.neural.network",

@@ -9,6 +9,7 @@ defaults:
 run: ???
 samples: null
 seed: null # of the interventions and the sampling
+checks: null # whether to check the model's effects against the data's
 accelerator: auto
 report: true # whether to write report.html
 trust: [] # classes from outside cfbench that the saved config may use

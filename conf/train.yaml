@@ -13,6 +13,7 @@ name: ${hydra:runtime.choices.model} # the model's name in the results
 seed: 0
 replicas: 2
 samples: 100 # paths for each series, from models that sample
+checks: true # whether to check the model's effects against the data's
 report: true # whether to write report.html
 
 trainer:

@@ -43,6 +43,7 @@ def audit(
     trained_until: TrainedUntil = None,
     interventions: Mapping[str, Intervention] | Sequence[str] | None = None,
     metrics: Mapping[str, Metric] | Sequence[str] | None = None,
+    checks: bool = True,
     training: Training | None = None,
     name: str | None = None,
     workers: int | None = None,
@@ -63,11 +64,12 @@ def audit(
         trained_until: the last date that the fitted forecasters saw, or "cutoff" if they saw nothing of the
             held-out steps. Accuracy is scored only after it, and not at all without it.
         interventions, metrics: objects by name, or the names of some standard ones; by default all those.
+        checks: whether to check the model's response to each lever against the one that the data shows.
         training: steps, batch size and device, for models that train by gradient steps.
         name: the model's name in the results.
         workers: threads; by default one for each CPU.
         out: a folder to write while the audit runs. The same call resumes it after an interruption.
-        layout: what the data's columns are, such as `known=["price"]`; see `data.readers.Layout`.
+        layout: what the data's columns are, such as `known=["price"]` or `instrument="draw"`; see `data.readers.Layout`.
     """
     data = _named(data, horizon, windows) if isinstance(data, str) else data
     model = as_forecaster(forecaster, trained_until, not layout.get("id") and _has_integer_ids(data))
@@ -83,6 +85,7 @@ def audit(
         by_name("metrics", metrics, standard_metrics(), Metric),
         samples,
         seed,
+        checks,
     )
     dataset, output = _dataset(data, horizon, windows, seed, layout), output_of(out)
     settings = FitSettings(dataset.horizon, 2 if replicas is None else replicas, seed, training or Training())
@@ -109,6 +112,7 @@ def audit(
         "seed": seed,
         "replicas": settings.replicas,
         "samples": samples,
+        "checks": checks,
         "trainer": vars(settings.training),
     }
     job = AuditJob(

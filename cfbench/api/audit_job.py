@@ -42,7 +42,10 @@ class AuditJob:
         dataset = self.dataset
         for note in dataset.notes:
             out.say(note)
-        words, fingerprint = (self.config["name"], dataset.name), saved.fingerprint(dataset.panel)
+        words, fingerprint = (
+            (self.config["name"], dataset.name),
+            saved.fingerprint(dataset.panel, dataset.instruments),
+        )
         with (
             out.claim("audit", self.config, words, fingerprint) as folder,
             out.logger.logging(folder, dataset.name) if out.logger else nullcontext() as log,

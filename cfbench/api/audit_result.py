@@ -17,6 +17,7 @@ from cfbench.data.task import Dataset
 from cfbench.errors import RunError, require_choice
 from cfbench.evaluation.results import Results
 from cfbench.models.interface import Replica
+from cfbench.report import check_text
 from cfbench.report.findings import findings
 from cfbench.report.summary import summary
 from cfbench.runs import saved
@@ -42,9 +43,14 @@ class Audit(Results):
         return self._load_replicas()
 
     @property
+    def verdict(self) -> list[str]:
+        """Whether the model can be used for what-if questions and why, as paragraphs."""
+        return check_text.paragraphs(self.checks, self.check_details)
+
+    @property
     def findings(self) -> list[str]:
-        """What the table shows, and what it does not, in plain words."""
-        return findings(self, self.replicas_differ_by)
+        """The verdict, and then what the table shows, in plain words."""
+        return [*self.verdict, *findings(self, self.replicas_differ_by)]
 
     def plot(self, name: str = "example") -> Figure:
         """One of the report's figures. A name that it lacks is answered with those that it has."""
@@ -60,7 +66,9 @@ class Audit(Results):
         from cfbench.report.audit_page import write_report
 
         path = fresh_path(self.config["name"], self.dataset.name) if path is None else path
-        with claim(path, "audit", self.config, saved.fingerprint(self.dataset.panel)) as folder:
+        with claim(
+            path, "audit", self.config, saved.fingerprint(self.dataset.panel, self.dataset.instruments)
+        ) as folder:
             if not folder.finished:
                 saved.save_fit(folder, saved.as_described(self.dataset, self.config), self.replicas)
                 folder.record(data_seed=self.data_seed, replicas_differ_by=self.replicas_differ_by)
@@ -75,15 +83,22 @@ class Audit(Results):
         return folder.path
 
     def __repr__(self) -> str:
-        prose = [textwrap.fill(" ".join(part), 100) for part in (self.findings, self.notes)]
-        return "\n\n".join([self._title, summary(self.table).to_string(), *prose])
+        verdict, prose = (
+            [textwrap.fill(text, 100) for text in part] for part in (self.verdict, self._detail)
+        )
+        return "\n\n".join([self._title, *verdict, summary(self.table).to_string(), *prose])
 
     def _repr_html_(self) -> str:
-        finding, notes = (html.escape(" ".join(part)) for part in (self.findings, self.notes))
+        verdict = "".join(f"<p>{html.escape(text)}</p>" for text in self.verdict)
+        finding, notes = map(html.escape, self._detail)
         return (
-            f"<h4>{html.escape(self._title)}</h4>{summary(self.table).to_html()}"
+            f"<h4>{html.escape(self._title)}</h4>{verdict}{summary(self.table).to_html()}"
             f"<p>{finding}</p><p><small>{notes}</small></p>"
         )
+
+    @property
+    def _detail(self) -> list[str]:
+        return [" ".join(findings(self, self.replicas_differ_by)), " ".join(self.notes)]
 
     @property
     def _title(self) -> str:

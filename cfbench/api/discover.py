@@ -176,6 +176,8 @@ def discover(
 
 def _read(data: Any, request: DiscoverySettings, layout: dict[str, Any]) -> tuple[str, Panel, Sequence[str]]:
     """The name, the panel and notes on reading it. Nothing is held out."""
+    if layout.get("instrument") or (isinstance(data, FileSource) and data.layout.instrument):
+        raise InputError("discover uses no instrument. Leave it out.")
     if isinstance(data, FileSource):
         return data.name, *read_panel(
             data.path, replace(data.layout, columns=request.columns or data.layout.columns)

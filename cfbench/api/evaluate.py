@@ -26,6 +26,7 @@ def evaluate(
     metrics: Mapping[str, Metric] | Sequence[str] | None = None,
     samples: int | None = None,
     seed: int | None = None,
+    checks: bool | None = None,
     trust: Collection[Any] = (),
     accelerator: str = "auto",
     workers: int | None = None,
@@ -37,7 +38,9 @@ def evaluate(
     if manifest["kind"] != "audit":
         raise RunError(f"{run} was not written by train, so it has no test windows to audit.")
     given: dict[str, Any] = {
-        key: value for key, value in (("samples", samples), ("seed", seed)) if value is not None
+        key: value
+        for key, value in (("samples", samples), ("seed", seed), ("checks", checks))
+        if value is not None
     }
     if interventions is not None:
         given["intervention"] = by_name(
@@ -55,7 +58,7 @@ def evaluate(
         for group in ("intervention", "metric")
     )
     assert isinstance(interventions, Mapping) and isinstance(metrics, Mapping)
-    settings = AuditSettings(interventions, metrics, config["samples"], config["seed"])
+    settings = AuditSettings(interventions, metrics, config["samples"], config["seed"], config["checks"])
     with pool.workers(workers):
         replicas, dataset = earlier.replicas, earlier.dataset_with_truth()
         settings.check(dataset, len(replicas))

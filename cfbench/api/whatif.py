@@ -15,11 +15,13 @@ from cfbench import pool, specs
 from cfbench.api.output import Out, config_for, output_of
 from cfbench.errors import InputError, RunError
 from cfbench.evaluation.answer import Answer, answer
+from cfbench.evaluation.checks.check import Checks
+from cfbench.evaluation.results import Results
 from cfbench.evaluation.whatif import Question, WhatIfSettings
 from cfbench.report import whatif_text
 from cfbench.runs import answers
 from cfbench.runs.folder import Folder, claim, fresh_path
-from cfbench.runs.saved import DATA, SavedRun
+from cfbench.runs.saved import DATA, SavedRun, load_checks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,17 +65,17 @@ class WhatIf(Answer):
 
     def __repr__(self) -> str:
         tables = [f"{title}\n{cells.to_string()}" for title, cells in whatif_text.tables(self).items()]
-        headline, notes = (
-            textwrap.fill(" ".join(part), 100) for part in (whatif_text.headline(self), self.notes)
+        *headline, notes = (
+            textwrap.fill(t, 100) for t in (*whatif_text.headline(self), " ".join(self.notes))
         )
-        return "\n\n".join([headline, *tables, notes])
+        return "\n\n".join([*headline, *tables, notes])
 
     def _repr_html_(self) -> str:
         tables = "".join(
             f"<h4>{title}</h4>{cells.to_html()}" for title, cells in whatif_text.tables(self).items()
         )
-        headline, notes = (html.escape(" ".join(part)) for part in (whatif_text.headline(self), self.notes))
-        return f"<p>{headline}</p>{tables}<p><small>{notes}</small></p>"
+        headline = "".join(f"<p>{html.escape(text)}</p>" for text in whatif_text.headline(self))
+        return f"{headline}{tables}<p><small>{html.escape(' '.join(self.notes))}</small></p>"
 
 
 def whatif(
@@ -136,8 +138,16 @@ def whatif(
         words = (answers.KIND, run.dataset.name)
         with output.claim(answers.KIND, config, words) if output else nullcontext() as folder:
             result = WhatIf(
-                **vars(answer(question, differ_by)), config=config, path=folder.path if folder else None
+                **vars(answer(question, differ_by, _checks_of(run))),
+                config=config,
+                path=folder.path if folder else None,
             )
             if folder:
                 result.write(folder)
     return result
+
+
+def _checks_of(run: Any) -> Checks:
+    if isinstance(run, SavedRun):
+        return load_checks(run.folder)
+    return Checks(run.checks, run.check_details) if isinstance(run, Results) else Checks.none()

@@ -16,7 +16,7 @@ def run(settings: dict[str, Any]) -> None:
         interventions=specs.build(settings.get("intervention")),
         metrics=specs.build(settings.get("metric")),
         trust=listed(settings["trust"]),
-        **{key: settings[key] for key in ("samples", "seed", "accelerator")},
+        **{key: settings[key] for key in ("samples", "seed", "checks", "accelerator")},
         out=output(settings, audit_output.show),
     )
     audit_output.say_where(result)

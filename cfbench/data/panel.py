@@ -13,7 +13,7 @@ from torch import Tensor
 
 from cfbench.data.clock import Clock
 
-Role = Literal["known", "past", "static"]
+Role = Literal["known", "past", "static", "instrument"]  # `hold_out` takes an instrument off its panel
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
 from cfbench.data.edits import Edit, Query
-from cfbench.data.panel import Panel
+from cfbench.data.panel import Covariate, Panel
 
 
 class Truth(NamedTuple):
@@ -39,6 +39,7 @@ class Dataset:
     windows: int = 1
     oracle: Oracle | None = None
     notes: tuple[str, ...] = ()  # for the user: how the data was read, and what was left out
+    instruments: Mapping[str, Covariate] = field(default_factory=dict)  # randomised; no model sees them
 
     def cutoff(self, window: int) -> int:
         """The number of columns before a test window."""

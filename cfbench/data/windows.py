@@ -38,7 +38,9 @@ def hold_out(
         names = [panel.ids[row] for row in short.nonzero()[:, 0].tolist()]
         notes = [*notes, f"Left out {len(names):,} series too short for the test windows: {some_of(names)}."]
         panel = panel.select((~short).nonzero()[:, 0])
-    return Dataset(name, panel, horizon, windows, oracle, tuple(notes))
+    instruments = {column: c for column, c in panel.covariates.items() if c.role == "instrument"}
+    panel = replace(panel, covariates={n: c for n, c in panel.covariates.items() if n not in instruments})
+    return Dataset(name, panel, horizon, windows, oracle, tuple(notes), instruments)
 
 
 def _share_last_date(panel: Panel, horizon: int) -> Panel:

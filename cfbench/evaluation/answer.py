@@ -14,11 +14,15 @@ from torch import Tensor
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Panel
 from cfbench.evaluation import support
+from cfbench.evaluation.checks.check import Checks, check
+from cfbench.evaluation.checks.measured_refits import measured_refits
+from cfbench.evaluation.checks.sources import Sources
 from cfbench.evaluation.effect_intervals import confidence_interval, describe_interval, replica_interval
 from cfbench.evaluation.metrics import effect_sizes
 from cfbench.evaluation.metrics.base import point_forecasts
 from cfbench.evaluation.metrics.moves import ForecastResponse, direction
 from cfbench.evaluation.whatif import AS_WRITTEN, PLAIN, Question
+from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecast
 from cfbench.preprocessing.notes import which
 
@@ -42,6 +46,8 @@ class Answer:
     summary: pd.DataFrame  # metric, value, low, high, replica_low, replica_high
     by_dose: pd.DataFrame  # dose, replica, effect_total, effect_relative
     history: pd.DataFrame  # unique_id, ds, plain, intervened: the last steps of the most moved series
+    checks: pd.DataFrame  # as an audit's, for the columns that the scenario moves
+    check_details: pd.DataFrame
     target: str
     summed: int  # how many series such a sum holds; 0 unless a covariate is changed, as units may then differ
     has_confidence: bool
@@ -54,9 +60,12 @@ class PairedForecasts(NamedTuple):
 
     replicas: Tensor
     refits: Tensor | None
+    of_data: bool  # whether the refits are the measured effect's
 
     def arranged(self, change: Callable[[Tensor], Tensor]) -> PairedForecasts:
-        return PairedForecasts(change(self.replicas), None if self.refits is None else change(self.refits))
+        return PairedForecasts(
+            change(self.replicas), None if self.refits is None else change(self.refits), self.of_data
+        )
 
     def effect(self) -> dict[str, Tensor]:
         return self._with_intervals(lambda plain, intervened: (intervened - plain).sum(-1))
@@ -83,7 +92,7 @@ class PairedForecasts(NamedTuple):
         low, high = (
             spread
             if self.refits is None
-            else confidence_interval((of_refits or measure)(*self.refits), values.mean(0))
+            else confidence_interval((of_refits or measure)(*self.refits), values.mean(0), self.of_data)
         )
         return {
             "value": values.mean(0),
@@ -94,11 +103,12 @@ class PairedForecasts(NamedTuple):
         }
 
 
-def answer(question: Question, replicas_differ_by: str) -> Answer:
+def answer(question: Question, replicas_differ_by: str, checks: Checks) -> Answer:
+    """`checks` are the run's own. A column that they lack is checked now."""
     query, panel, train, included = (
         question.query,
         question.query.history,
-        question.train,
+        question.dataset.train,
         question.scenario.included,
     )
     forecasts, edits, refits, notes = question.forecasts()
@@ -106,6 +116,10 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
         point_forecasts(forecasts[PLAIN]),
         point_forecasts(forecasts[AS_WRITTEN]),
     )  # [replicas, series, horizon]
+    sources, checks = _checked(question, edits, checks)
+    of_data = refits is None
+    if of_data:
+        refits = measured_refits(sources, query, edits, plain.mean(0))
     changed = support.touched(panel.series, edits)
     involved = effect_sizes.involved(changed, plain, intervened) & included
     moves = ForecastResponse.of(forecasts[PLAIN], forecasts[AS_WRITTEN], train)
@@ -125,7 +139,7 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
     shown = int(involved.sum()) if pulls_lever or len(order) > FEATURED_SERIES else len(order)
     by_dose = _by_dose({dose: point_forecasts(some)[:, involved] for dose, some in forecasts.items()})
     both, kept = (
-        PairedForecasts(torch.stack([plain, intervened]), refits),
+        PairedForecasts(torch.stack([plain, intervened]), refits, of_data),
         panel.select(included.nonzero()[:, 0]),
     )
     steps, ids = torch.arange(query.horizon), np.array(panel.ids, dtype=object)
@@ -139,6 +153,8 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
         summary=_summary(both.arranged(lambda cells: cells[:, :, involved].flatten(2)), by_dose, shares),
         by_dose=by_dose,
         history=_history(query, edits, order[: min(max(shown, 1), FEATURED_SERIES)]),
+        checks=checks.table,
+        check_details=checks.details,
         target=panel.target,
         summed=int(involved.sum()) * pulls_lever,
         has_confidence=refits is not None,
@@ -152,11 +168,25 @@ def answer(question: Question, replicas_differ_by: str) -> Answer:
                 [
                     *question.notes,
                     *notes,
-                    *_notes(question, forecasts[PLAIN], refits is not None, replicas_differ_by),
-                    support.causal_caveat(panel, edits),
+                    *_notes(question, forecasts[PLAIN], both, replicas_differ_by),
+                    *checks.notes,
+                    # A verdict states its own assumption.
+                    *[support.causal_caveat(panel, edits)] * bool(checks.details["cause"].notna().all()),
                 ]
             )
         ),
+    )
+
+
+def _checked(question: Question, edits: Sequence[Edit], saved: Checks) -> tuple[Sources, Checks]:
+    """The target's check is of its last value, so it says nothing on forcing later ones."""
+    sources, settings = Sources(question.dataset), question.settings
+    columns = [edit.column for edit in edits if edit.column or (edit.step < 0).any()]
+    if len(saved.table) or not columns:
+        return sources, saved.on(columns)
+    findings, ensemble = sources.of_columns(columns), Ensemble(question.replicas)
+    return sources, check(
+        ensemble, sources, settings.seed, settings.samples, 2 * len(findings), only=findings
     )
 
 
@@ -169,14 +199,16 @@ def _left_out(panel: Panel, included: Tensor) -> list[str]:
     ]
 
 
-def _notes(question: Question, plain: Sequence[Forecast], has_confidence: bool, differ_by: str) -> list[str]:
+def _notes(question: Question, plain: Sequence[Forecast], both: PairedForecasts, differ_by: str) -> list[str]:
     replicas = question.replicas
     notes = [replica.forced_values_note for replica in replicas] * question.scenario.forces_target
     if any(forecast.mean_noise is not None for forecast in plain):
         notes.append("This model draws its own random numbers, so the effect includes their noise.")
     if (point_forecasts(plain) < 0).any():
         notes.append("Some forecasts are negative, so a relative effect is a share of their absolute values.")
-    notes += [describe_interval(len(replicas), differ_by, has_confidence), replicas[0].interval_note]
+    has_confidence = both.refits is not None
+    notes.append(describe_interval(len(replicas), differ_by, has_confidence, has_confidence and both.of_data))
+    notes.append(replicas[0].interval_note)
     return [note for note in notes if note]
 
 

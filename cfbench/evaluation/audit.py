@@ -1,4 +1,4 @@
-"""An audit: the test windows are forecast under each condition, and scored."""
+"""An audit: the test windows are forecast under each condition and scored, and the effects are checked."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from torch import Tensor
 from cfbench import pool, progress
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
 from cfbench.data.task import Dataset, Truth
-from cfbench.errors import InputError, require_count
+from cfbench.errors import InputError, require_choice, require_count
+from cfbench.evaluation.checks.check import Checks, check
+from cfbench.evaluation.checks.sources import Sources
 from cfbench.evaluation.engine import Condition, across_windows, evaluate
 from cfbench.evaluation.evidence import OBSERVATIONAL, Evidence, Outcome, Scales
 from cfbench.evaluation.interventions import Intervention, standard_interventions
 from cfbench.evaluation.long_tables import LongTables
 from cfbench.evaluation.metrics import Metric, standard_metrics
+from cfbench.evaluation.metrics.base import point_forecasts
 from cfbench.evaluation.results import Results
 from cfbench.evaluation.scoring import Scorer
 from cfbench.models.ensemble import Ensemble
@@ -33,10 +36,12 @@ class AuditSettings:
     metrics: Mapping[str, Metric] = field(default_factory=standard_metrics)
     samples: int = 100
     seed: int = 0
+    checks: bool = True
 
     def __post_init__(self) -> None:
         require_count("samples", self.samples, least=2, most=MAX_SAMPLES)
         require_count("seed", self.seed, least=0)
+        require_choice("checks", self.checks, (True, False))
         if OBSERVATIONAL in self.interventions:
             raise InputError(f"{OBSERVATIONAL!r} is the condition without an intervention; use another name.")
 
@@ -69,7 +74,7 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: A
     ]
     counted, leakage_notes = _counted(replicas, dataset)
     scorer = Scorer(dataset, list(settings.metrics.values()), settings.seed)
-    long = LongTables(dataset, names, len(replicas))
+    long, asked = LongTables(dataset, names, len(replicas)), dict[int, Tensor]()
 
     def score(name: str, condition: Condition) -> Sequence[str]:
         intervention, edits, forecasts, plain, notes = condition
@@ -78,6 +83,8 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: A
         evidence = Evidence(dataset, scales, replicas, intervention, edits, forecasts, plain, outcome, truth)
         scorer.add(name, evidence)
         long.add(name, evidence)
+        if intervention is None:
+            asked.update(zip(map(dataset.cutoff, windows), point_forecasts(plain).unbind(2), strict=True))
         return notes
 
     with pool.workers(), progress.task("Forecasting", len(names) * dataset.windows) as advance:
@@ -95,7 +102,11 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: A
     latest = {note.partition(": ")[0]: note for note in remarks if note not in ensemble.notes}
     notes = [*dataset.notes, *ensemble.notes, *latest.values(), *leakage_notes]
     notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
-    return scorer.results(model, long, notes)
+    checks = Checks.none()
+    if settings.checks:
+        calls = len(names) * dataset.windows
+        checks = check(ensemble, Sources(dataset), settings.seed, settings.samples, calls, asked)
+    return scorer.results(model, long, checks, notes)
 
 
 def _counted(replicas: Sequence[Replica], dataset: Dataset) -> tuple[Tensor, list[str]]:

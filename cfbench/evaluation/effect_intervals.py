@@ -13,21 +13,24 @@ RANKED_FROM = (
 )
 
 
-def _student(count: int) -> float:
+def student(count: int) -> float:
+    """The 97.5% quantile for a sample of `count`."""
     from scipy.special import stdtrit
 
     return float(stdtrit(count - 1, 1 - TAIL))
 
 
-def confidence_interval(refits: Tensor, estimate: Tensor) -> tuple[Tensor, Tensor]:
+def confidence_interval(refits: Tensor, estimate: Tensor, of_data: bool = False) -> tuple[Tensor, Tensor]:
     """Low and high [...] from the effects [groups, ...] of `models.jackknife`'s refits.
 
     The refits are neither pooled nor penalised, so their centre differs a little from the model's own
-    `estimate`. The interval is stretched to hold that too.
+    `estimate`. The interval is stretched to hold that too. With `of_data` they are `measured_refits`, which
+    know no differences between series, so the estimate gets the same margin.
     """
     groups, loc = len(refits), refits.mean(0)
-    half = _student(groups) * math.sqrt(groups - 1) * refits.std(0, correction=0)
-    return (loc - half).minimum(estimate), (loc + half).maximum(estimate)
+    half = student(groups) * math.sqrt(groups - 1) * refits.std(0, correction=0)
+    margin = half * of_data
+    return (loc - half).minimum(estimate - margin), (loc + half).maximum(estimate + margin)
 
 
 def replica_interval(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -36,7 +39,7 @@ def replica_interval(values: Tensor) -> tuple[Tensor, Tensor]:
     if replicas == 1:
         return torch.full_like(mean, torch.nan), torch.full_like(mean, torch.nan)
     if replicas < RANKED_FROM:
-        half = _student(replicas) * math.sqrt(1 + 1 / replicas) * values.std(0)
+        half = student(replicas) * math.sqrt(1 + 1 / replicas) * values.std(0)
         return mean - half, mean + half
     ordered, rank = values.sort(0).values, TAIL * (replicas + 1) - 1
     below, beyond = int(rank), rank % 1
@@ -47,7 +50,12 @@ def replica_interval(values: Tensor) -> tuple[Tensor, Tensor]:
     return low.minimum(mean), high.maximum(mean)
 
 
-def describe_interval(replicas: int, differ_by: str, is_confidence: bool) -> str:
+def describe_interval(replicas: int, differ_by: str, is_confidence: bool, of_data: bool) -> str:
+    if of_data:
+        return (
+            "Brackets are 95% confidence intervals: they span this model's effect and the one that the data "
+            "shows, each with the data's sampling error."
+        )
     if is_confidence:
         return "Brackets are 95% confidence intervals for the effect on the mean forecast."
     if replicas == 1:

@@ -15,6 +15,8 @@ class Results:
     by_series: pd.DataFrame  # condition, metric, unique_id, value
     forecasts: pd.DataFrame  # unique_id, cutoff, ds, condition, replica, mean, q10, q50, q90
     edits: pd.DataFrame  # unique_id, cutoff, ds, condition, column (empty for the target), value
+    checks: pd.DataFrame  # column, source, step, measured and its interval, modelled, ratio and its, verdict
+    check_details: pd.DataFrame  # column, source, how far its check holds, and what would decide it
     notes: tuple[str, ...]  # what a reader of the tables must know
 
     def value(self, metric: str, condition: str = "observational") -> float:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cfbench import pool
 from cfbench.data.task import Dataset
+from cfbench.evaluation.checks.check import Checks
 from cfbench.evaluation.evidence import OBSERVATIONAL, Evidence
 from cfbench.evaluation.intervals import NO_INTERVAL, Bootstrap, interval_for_kind, percentile_interval
 from cfbench.evaluation.long_tables import LongTables
@@ -44,7 +45,7 @@ class Scorer:
         self.by_series.update(zip(terms, pool.run(Terms.by_series, terms.values()), strict=True))
         self.notes += evidence.notes
 
-    def results(self, model: str, long: LongTables, notes: Sequence[str]) -> Results:
+    def results(self, model: str, long: LongTables, checks: Checks, notes: Sequence[str]) -> Results:
         dataset = self.dataset
         table = [
             (dataset.name, model, *row, value, *percentile_interval(self.draws.get(row)))
@@ -59,7 +60,9 @@ class Scorer:
             by_series=_breakdown(self.by_series, "unique_id", pd.CategoricalIndex(dataset.panel.ids)),
             forecasts=long.forecasts(),
             edits=long.edits(),
-            notes=tuple(dict.fromkeys([*notes, *self.notes, self.bootstrap.describe()])),
+            checks=checks.table,
+            check_details=checks.details,
+            notes=tuple(dict.fromkeys([*notes, *self.notes, *checks.notes, self.bootstrap.describe()])),
         )
 
 

@@ -18,6 +18,7 @@ from cfbench.data.readers import Layout, read_planned
 from cfbench.data.task import Dataset
 from cfbench.errors import InputError, require_choice, require_count, require_number
 from cfbench.evaluation import support
+from cfbench.evaluation.checks.measured_refits import DIRECTIONS
 from cfbench.evaluation.engine import Condition, RandomNumbers, evaluate
 from cfbench.evaluation.expected_paths import expected_paths
 from cfbench.evaluation.interventions.scenario import Scenario
@@ -65,7 +66,7 @@ class Forecasts(NamedTuple):
 class Question:
     """A scenario and a plan that have been checked against a run's data and replicas."""
 
-    train: Panel
+    dataset: Dataset
     query: Query
     scenario: Scenario
     replicas: Sequence[Replica]
@@ -84,7 +85,7 @@ class Question:
     ) -> Question:
         """`future` holds the planned values of known covariates. `layout` says how the data was read."""
         panel, horizon = dataset.panel, settings.horizon or dataset.horizon
-        fits = len(replicas) * (len(settings.doses) - 1) + replicas[0].refits
+        fits = len(replicas) * (len(settings.doses) - 1) + (replicas[0].refits or 2 * DIRECTIONS)
         cells = panel.series * horizon * fits
         require_count("Series × horizon × (replicas × doses + refits)", cells, most=MAX_FORECAST_CELLS)
         checked = read_scenario(scenario, panel, horizon, layout)
@@ -93,7 +94,7 @@ class Question:
         if future is not None:
             planned, notes = _planned(future, dataset, planned, checked.included, layout)
         query = Query(panel, horizon, planned)
-        return cls(dataset.train, query, checked, replicas, settings, (*checked.notes, *notes))
+        return cls(dataset, query, checked, replicas, settings, (*checked.notes, *notes))
 
     def forecasts(self) -> Forecasts:
         settings, ensemble = self.settings, Ensemble(self.replicas)
@@ -109,7 +110,7 @@ class Question:
             # Each replica has numbers of its own, so that sampling error shows in their spread.
             found = under(ensemble, doses, lambda _, replica: replace(uniforms, seed=uniforms.seed + replica))
             refits, few = (
-                ensemble.jackknife(self.train),
+                ensemble.jackknife(self.dataset.train),
                 replace(uniforms, samples=min(settings.samples, REFIT_SAMPLES)),
             )
             advance(1)

@@ -14,7 +14,8 @@ from cfbench.data.task import Dataset
 from cfbench.evaluation.results import Results
 from cfbench.models.interface import Forecaster
 from cfbench.report import audit_figures as figures
-from cfbench.report import audit_tables, sections
+from cfbench.report import audit_tables, check_text, sections
+from cfbench.report.check_figures import check_section
 from cfbench.report.comparison import Comparison, Scores
 from cfbench.report.effect_figures import effects_section
 from cfbench.report.findings import findings
@@ -34,7 +35,15 @@ def audit_report(
     config: Mapping[str, Any] | None = None,
 ) -> Report:
     model, replicas = results.table["model"].iloc[0], int(results.forecasts["replica"].max()) + 1
-    scores = Scores(dataset.name, model, replicas_differ_by, results.table, results.changes, results.by_step)
+    scores = Scores(
+        dataset.name,
+        model,
+        replicas_differ_by,
+        results.table,
+        results.changes,
+        results.by_step,
+        results.checks,
+    )
     comparison = Comparison.of([scores])
     ranking = Ranking.of(results, dataset, comparison.lead)
     facts = [
@@ -45,8 +54,11 @@ def audit_report(
     caption = "Each line is one replica's loss on its training batches."
     curves = [] if losses is None else [Picture("loss", caption, partial(figures.training_loss, losses))]
     settings = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True) if config else ""
+    verdict = check_text.paragraphs(results.checks, results.check_details)
+    detail = findings(results, replicas_differ_by)
     parts = [
-        Section("Summary", blocks=[audit_tables.results(comparison)]),
+        check_section({"": comparison}),
+        Section("Summary", " ".join(detail) * bool(verdict), [audit_tables.results(comparison)]),
         effects_section({"": comparison}),
         sections.example({"": ranking}),
         sections.disagreement(comparison, [comparison]),
@@ -60,7 +72,7 @@ def audit_report(
         sections.every_metric(comparison),
         Section("Settings", code=settings, folded=True),
     ]
-    title, sentences = f"{model} on {dataset.name}", findings(results, replicas_differ_by)
+    title, sentences = f"{model} on {dataset.name}", verdict or detail
     return Report(title, " · ".join(facts), sentences, parts, footnote=sections.FOOTNOTE)
 
 

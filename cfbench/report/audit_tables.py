@@ -109,15 +109,19 @@ def leaderboard(part: Comparison, name: str = "leaderboard") -> ReportTable:
         if len(rows):
             cells[label] = pd.Series(_texts(rows, rows["low"].isna()), rows["model"])
     headline = select(values, HEADLINE, lead).set_index("model")
+    unranked = headline.index.intersection(part.unresponsive)
+    headline = headline.drop(unranked)
     peers = headline.groupby("replicas_differ_by")["value"]
     ranks = peers.rank(method="min").astype("Int64").rename("robustness_rank")
     if len(ranks):
         places = (ranks.astype(str) + " of " + peers.transform("size").astype(str)).replace("1 of 1", "alone")
         cells["robustness rank"] = places + " [" + headline["replicas_differ_by"] + "]"
+    if len(unranked):
+        cells.loc[unranked, "robustness rank"] = "none [responds too little]"
     numbers = values.merge(_joined(list(columns.values()))).join(ranks, "model")
     caption = (
         f"Most accurate first. The rank is by disagreement under {lead}, only among models whose replicas "
-        "differ by the same thing. Ranges are 95% intervals for these dates: a bootstrap over series, "
+        "differ by the same thing, and that respond. Ranges are 95% intervals for these dates: a bootstrap over series, "
         "joined by a t-interval over seeds. With one seed they hold for its fitted replicas only. "
         "Where there is no interval, ± is the deviation over seeds."
     )

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from cfbench.evaluation.checks.verdicts import ALL
 from cfbench.evaluation.evidence import OBSERVATIONAL
 
 # Its values come from the series itself, so unlike across_ts it means the same on data of mixed scales.
 PREFERRED_INTERVENTION = "within_ts"
+LEAST_RESPONSE = 0.25  # of the median model's
 KEYS = ["dataset", "model", "replicas_differ_by", "condition", "metric"]
 
 
@@ -25,6 +27,7 @@ class Scores(NamedTuple):
     table: pd.DataFrame
     changes: pd.DataFrame
     by_step: pd.DataFrame
+    checks: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Comparison:
     values: pd.DataFrame  # by dataset, and within one the most accurate model first
     ratios: pd.DataFrame  # to the observational value
     steps: pd.DataFrame  # with a step, and without an interval
+    checks: pd.DataFrame  # apart from these: dataset, model, and the columns of checks.csv
 
     @classmethod
     def of(cls, runs: Sequence[Scores]) -> Comparison:
@@ -53,6 +57,7 @@ class Comparison:
             values.loc[order].reset_index(drop=True),
             _with_intervals(stacked("changes")),
             _over_seeds(stacked("by_step"), [*KEYS, "step"]),
+            _checks_over_seeds(runs),
         )
 
     @property
@@ -78,8 +83,16 @@ class Comparison:
 
     def on(self, dataset: str, models: Sequence[str] | None = None) -> Comparison:
         """One dataset's part, or only that of some of its models."""
-        tables = [table[table["dataset"] == dataset] for table in (self.values, self.ratios, self.steps)]
+        tables = [table[table["dataset"] == dataset] for table in vars(self).values()]
         return Comparison(*(t if models is None else t[t["model"].isin(models)] for t in tables))
+
+    @property
+    def unresponsive(self) -> list[str]:
+        """The models of one dataset that would rank as robust only because they respond too little."""
+        decisive = self.checks[self.checks["step"].isin(["1", ALL])]
+        flagged = decisive.loc[decisive["verdict"].isin(["understates", "wrong_sign"]), "model"]
+        response = select(self.values, "response", self.lead).set_index("model")["value"]
+        return list({*flagged, *response.index[response <= LEAST_RESPONSE * response.median()]})
 
     def at_step(self, step: int) -> pd.DataFrame:
         """As `values`, for one step of the horizon alone."""
@@ -89,6 +102,16 @@ class Comparison:
 def select(table: pd.DataFrame, metric: str, condition: str | None = None) -> pd.DataFrame:
     rows = table[table["metric"] == metric]
     return rows if condition is None else rows[rows["condition"] == condition]
+
+
+def _checks_over_seeds(runs: Sequence[Scores]) -> pd.DataFrame:
+    """Means, and the commonest verdict."""
+    keys = ["dataset", "model", "column", "source", "step"]
+    parts = [run.checks.assign(dataset=run.dataset, model=run.model) for run in runs]
+    table = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+    means = table.drop(columns="verdict").groupby(keys, sort=False, as_index=False).mean()
+    counts = table.groupby([*keys, "verdict"], as_index=False).size().sort_values("size", kind="stable")
+    return means.merge(counts.drop_duplicates(keys, keep="last").drop(columns="size"))
 
 
 def _over_seeds(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

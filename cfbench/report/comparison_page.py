@@ -9,14 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from cfbench.report import audit_figures, audit_tables, sections
+from cfbench.report.check_figures import check_section
 from cfbench.report.comparison import Comparison, Scores, select
+from cfbench.report.comparison_text import headline
 from cfbench.report.effect_figures import effects_section
 from cfbench.report.exports import ReportTable
 from cfbench.report.findings import HEADLINE
 from cfbench.report.page import Picture, Report, Section
 from cfbench.report.series import Ranking
 from cfbench.report.summary import counted
-from cfbench.report.verdicts import verdicts
 from cfbench.runs.collection import CollectedRun
 from cfbench.runs.folder import PAGE, slug
 from cfbench.runs.saved import SavedRun
@@ -50,7 +51,8 @@ def comparison_report(runs: Sequence[CollectedRun], left_out: Sequence[str], pla
             and len(select(parts[ending].values, HEADLINE, part.lead)) > 1
         ):
             caption = (
-                f"Accuracy beside robustness on {part.datasets[0]}, with 95% intervals. Lower left is better."
+                f"Accuracy beside disagreement on {part.datasets[0]}, with 95% intervals. "
+                "A model that does not respond also disagrees little."
             )
             draw = partial(audit_figures.accuracy_and_robustness, parts[ending])
             board.append(Picture(f"{LEADERBOARD}{ending}", caption, draw))
@@ -64,6 +66,7 @@ def comparison_report(runs: Sequence[CollectedRun], left_out: Sequence[str], pla
         if run.folder.has(PAGE)
     }
     page = [
+        check_section(parts),
         Section("Leaderboard", "" if all_drawn else f"{limit} Tables hold them all.", board),
         effects_section(parts),
         sections.example(rankings),
@@ -79,7 +82,7 @@ def comparison_report(runs: Sequence[CollectedRun], left_out: Sequence[str], pla
     models = comparison.models[0] if len(comparison.models) == 1 else f"{len(comparison.models):,} models"
     title = f"{models} on {datasets[0] if len(datasets) == 1 else f'{len(datasets):,} datasets'}"
     subtitle = f"{counted(len(runs), 'run')} · {counted(len({run.seed for run in runs}), 'seed')}"
-    return Report(title, subtitle, verdicts(comparison), page, left_out, sections.FOOTNOTE)
+    return Report(title, subtitle, headline(comparison), page, left_out, sections.FOOTNOTE)
 
 
 def _endings(datasets: Sequence[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cfbench.evaluation.answer import Answer
+from cfbench.report import check_text
 from cfbench.report.effect_findings import describe_peak, describe_shares, percent
 from cfbench.report.summary import counted, number, with_interval
 
@@ -53,7 +54,8 @@ def headline(answer: Answer) -> list[str]:
     else:
         moved = answer.table.loc[answer.table["effect"] != 0, "unique_id"].nunique()
         sentences.append(f"The scenario moves the forecasts of {moved:,} of {len(answer.totals):,} series.")
-    return [" ".join([*sentences, describe_shares(summary["value"].to_dict())]), *answer.warnings]
+    verdict = check_text.paragraphs(answer.checks, answer.check_details)
+    return [" ".join([*sentences, describe_shares(summary["value"].to_dict())]), *verdict, *answer.warnings]
 
 
 def tables(answer: Answer) -> dict[str, pd.DataFrame]:

@@ -14,6 +14,7 @@ from cfbench.evaluation.answer import Answer
 from cfbench.runs import migration
 from cfbench.runs.files import read_table, write_table
 from cfbench.runs.folder import Folder
+from cfbench.runs.saved import CHECKS, load_checks
 
 KIND = "whatif"
 TABLES = {
@@ -43,7 +44,7 @@ def fingerprint(answer: Answer) -> str:
 
 
 def save_answer(folder: Folder, answer: Answer) -> None:
-    for table, name in TABLES.items():
+    for table, name in (TABLES | CHECKS).items():
         write_table(folder, name, getattr(answer, table))
     folder.record(**{fact: getattr(answer, fact) for fact in FACTS})
 
@@ -58,5 +59,6 @@ def load_answer(folder: Folder) -> Answer:
             pa.timestamp("us", "UTC" if hasattr(kind, "tz") else None)
         )
         tables["table"]["ds"] = dates.to_pandas().astype(kind)
+    tables["checks"], tables["check_details"], _ = load_checks(folder)
     facts = migration.answer_facts(folder.manifest)
     return Answer(**tables, **{fact: facts[fact] for fact in FACTS})

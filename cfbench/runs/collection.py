@@ -79,6 +79,7 @@ def _read(folder: Folder) -> CollectedRun:
     tables = {field: read_table(folder, saved.TABLES[field]) for field in SMALL_TABLES}
     if tables["table"].empty:
         raise RunError(f"{folder.path} measured nothing.")
+    tables["checks"] = saved.load_checks(folder).table
     for field in saved.TABLES.keys() - SMALL_TABLES:
         folder.read(saved.TABLES[field], Path.stat)
     data = folder.read(saved.DATA, partial(load_tensors, mapped=True))

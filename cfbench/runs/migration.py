@@ -60,7 +60,8 @@ def config(saved: dict[str, Any], version: int) -> tuple[dict[str, Any], str]:
         name = str(model.get("_target_")).rpartition(".")[2]
         left_out = ("slips" if name in NETWORKS else "hedge" if name == "SSM" else None, 0)
         hashed["model"] = {key: value for key, value in model.items() if (key, value) != left_out}
-    return _settings(saved), digest(hashed)
+    added = {"checks": True} if "trainer" in saved else {}
+    return _settings(saved) | added, digest(hashed)
 
 
 def _settings(node: Any) -> Any:
@@ -73,7 +74,7 @@ def _settings(node: Any) -> Any:
     if not isinstance(target, str) or not target.startswith("cfbench.") or target.count(".") == 1:
         return node
     if target.endswith(".FileSource"):
-        return {"flagged": None} | node
+        return {"flagged": None, "instrument": None} | node
     if (name := target.rpartition(".")[2]) not in cfbench.__all__:
         for old, new in MOVED.items():
             target = target.replace(old, new)

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from cfbench import specs
-from cfbench.data.panel import Panel
+from cfbench.data.panel import Covariate, Panel
 from cfbench.data.task import Dataset
 from cfbench.errors import RunError
+from cfbench.evaluation.checks.check import Checks
 from cfbench.evaluation.results import Results
 from cfbench.models.interface import Forecaster, Replica, Training
 from cfbench.runs import migration
@@ -30,10 +31,12 @@ TABLES = {
     "forecasts": "forecasts.parquet",
     "edits": "edits.parquet",
 }
+CHECKS = {"checks": "checks.csv", "check_details": "check_details.csv"}
 
 
-def fingerprint(panel: Panel) -> str:
-    """A hash of everything in the panel that a model can see."""
+def fingerprint(panel: Panel, instruments: Mapping[str, Covariate] | None = None) -> str:
+    """A hash of everything that a model or the check can see."""
+    panel = replace(panel, covariates={**panel.covariates, **(instruments or {})})
     covariates = [(name, c.role, c.categories) for name, c in panel.covariates.items()]
     clock = replace(panel.clock, given_season=None)
     digest = hashlib.sha256(json.dumps([panel.ids, clock.state(), covariates]).encode())
@@ -51,6 +54,9 @@ def as_described(dataset: Dataset, config: Mapping[str, Any]) -> Dataset:
 def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> None:
     """The data and the replicas: all that a later audit or what-if needs beside the config."""
     fields = {name: getattr(dataset, name) for name in ("name", "horizon", "windows", "notes")}
+    fields["instruments"] = {
+        name: vars(c) | {"values": c.values.clone()} for name, c in dataset.instruments.items()
+    }
     write_tensors(
         folder, DATA, {**fields, "panel": dataset.panel.state(), "simulated": dataset.oracle is not None}
     )
@@ -78,14 +84,22 @@ def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list
 
 
 def save_results(folder: Folder, results: Results) -> None:
-    for table, name in TABLES.items():
+    for table, name in (TABLES | CHECKS).items():
         write_table(folder, name, getattr(results, table))
     folder.record(notes=results.notes)
 
 
 def load_results(folder: Folder) -> Results:
     tables = {table: read_table(folder, name) for table, name in TABLES.items()}
-    return Results(**tables, notes=tuple(folder.manifest["notes"]))
+    checks, details, _ = load_checks(folder)
+    return Results(**tables, checks=checks, check_details=details, notes=tuple(folder.manifest["notes"]))
+
+
+def load_checks(folder: Folder) -> Checks:
+    """Empty for a folder without any, such as a discovery's."""
+    if CHECKS["checks"] not in folder.manifest.get("checksums", ()):
+        return Checks.none()
+    return Checks.typed(*(read_table(folder, name) for name in CHECKS.values()))
 
 
 @dataclass(frozen=True)
@@ -129,9 +143,9 @@ class SavedRun:
         """As it was saved, without a simulator's truth."""
         data = self._data
         state = data["panel"] if self.folder.is_current else migration.panel_state(data["panel"], self.config)
-        return Dataset(
-            data["name"], Panel.restore(state), data["horizon"], data["windows"], None, data["notes"]
-        )
+        instruments = {name: Covariate(**fields) for name, fields in data.get("instruments", {}).items()}
+        sizes = (data["horizon"], data["windows"])
+        return Dataset(data["name"], Panel.restore(state), *sizes, None, data["notes"], instruments)
 
     def dataset_with_truth(self) -> Dataset:
         """A simulator is run again, to answer for new edits."""

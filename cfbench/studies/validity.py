@@ -50,7 +50,7 @@ class Validity:
 
     def run(self, seed: int) -> dict[str, pd.DataFrame]:
         metrics = {type(m).__name__: m for m in (Accuracy(), Width(), Disagreement(), CausalError())}
-        protocol = AuditSettings(self.interventions, metrics, self.samples, seed)
+        protocol = AuditSettings(self.interventions, metrics, self.samples, seed, checks=False)
         datasets = {name: source.load(seed) for name, source in self.sources.items()}
         for name, dataset in datasets.items():
             if dataset.oracle is None:

@@ -18,6 +18,7 @@ known: [] # covariates known in advance
 past: [] # covariates seen only once they have happened
 static: [] # covariates fixed for a series
 categorical: [] # covariates whose numbers are labels
+instrument: null # a randomised column that moves a known one; no model sees it
 
 dayfirst: null # whether 01/02/2024 is in February
 decimal: null # the decimal mark: point or comma

@@ -207,4 +207,6 @@ def _covariate(
 ) -> Covariate:
     if np.isnan(values).all():
         raise table.refusal(f"the covariate {column!r} has no values. Leave it out of dataset.{role}=.")
+    if role == "instrument" and len(categories or ()) > 2:
+        raise table.refusal(f"the instrument {column!r} has over two labels. Give each draw as a number.")
     return Covariate(role, torch.from_numpy(values), categories)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from cfbench.data.clock import LISTED, frequency_named
 from cfbench.errors import InputError, require_choice, require_count
 
-_COLUMN_LISTS = ("id", "time", "columns", "known", "past", "static", "categorical")
+_COLUMN_LISTS = ("id", "time", "columns", "known", "past", "static", "categorical", "instrument")
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Layout:
     past: Sequence[str] = ()  # covariates seen only once they have happened
     static: Sequence[str] = ()  # covariates fixed for a series
     categorical: Sequence[str] = ()  # covariates whose numbers are labels
+    instrument: Sequence[str] = ()  # a randomised column that moves a known one; no model sees it
     dayfirst: bool | None = None  # whether 01/02/2024 is in February
     decimal: str | None = None  # the decimal mark: "point" or "comma"
     flagged: str | None = None  # what cells such as "5.0 p" and "<1" are: "number" or "missing"
@@ -48,6 +49,8 @@ class Layout:
             require_count("freq", self.freq)
         if self.season is not None:
             require_count("season", self.season)
+        if len(self.instrument) > bool(self.known):
+            raise InputError("Name one instrument, and as known the covariate that it moves.")
         require_choice("missing", self.missing, ("mask", "zero"))
         require_choice("dayfirst", self.dayfirst, (True, False, None))
         require_choice("decimal", self.decimal, ("point", "comma", None))

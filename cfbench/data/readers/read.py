@@ -90,7 +90,7 @@ def _found(table: Table, roles: Roles, panel: Panel) -> list[str]:
     series = f"id {' + '.join(map(repr, roles.ids))}, value {roles.values[0]!r}"
     parts = [f"time {time}" if time else "no time, so each row is a step"]
     parts += [series if roles.ids else f"series {some_of(roles.values)}"]
-    for role in ("known", "past", "static"):
+    for role in ("known", "past", "static", "instrument"):
         names = [
             repr(name) + (f" ({len(c.categories):,} categories)" if c.categories else "")
             for name, c in panel.covariates.items()

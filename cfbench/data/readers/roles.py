@@ -38,7 +38,7 @@ class Roles:
 def find_roles(table: Table) -> Roles:
     layout = table.layout
     covariates: dict[str, Role] = {}
-    roles: tuple[Role, ...] = ("known", "past", "static")
+    roles: tuple[Role, ...] = ("known", "past", "static", "instrument")
     for role in roles:
         for name in getattr(layout, role):
             column = table.require(name, f"dataset.{role}")
