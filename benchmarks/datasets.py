@@ -28,11 +28,14 @@ FILES = {
 }
 
 
+def path_of(name: str) -> Path:
+    return Path(os.environ["CFBENCH_DATA"], FILES[name][0])
+
+
 def overrides(name: str) -> list[str]:
     if name not in FILES:
         return [f"dataset={name}"]
-    file, settings = FILES[name]
-    path = literal(str(Path(os.environ["CFBENCH_DATA"], file)))
+    path, settings = literal(str(path_of(name))), FILES[name][1]
     return [
         "dataset=file",
         *(f"dataset.{one}" for one in (f"path={path}", f"name={name}", *settings.split())),

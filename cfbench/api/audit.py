@@ -69,7 +69,8 @@ def audit(
         name: the model's name in the results.
         workers: threads; by default one for each CPU.
         out: a folder to write while the audit runs. The same call resumes it after an interruption.
-        layout: what the data's columns are, such as `known=["price"]` or `instrument="draw"`; see `data.readers.Layout`.
+        layout: what the data's columns are, such as `known=["price"]` or `instrument="draw"`;
+            see `data.readers.Layout`.
     """
     data = _named(data, horizon, windows) if isinstance(data, str) else data
     model = as_forecaster(forecaster, trained_until, not layout.get("id") and _has_integer_ids(data))

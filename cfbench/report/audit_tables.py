@@ -121,7 +121,8 @@ def leaderboard(part: Comparison, name: str = "leaderboard") -> ReportTable:
     numbers = values.merge(_joined(list(columns.values()))).join(ranks, "model")
     caption = (
         f"Most accurate first. The rank is by disagreement under {lead}, only among models whose replicas "
-        "differ by the same thing, and that respond. Ranges are 95% intervals for these dates: a bootstrap over series, "
+        "differ by the same thing, and that respond. "
+        "Ranges are 95% intervals for these dates: a bootstrap over series, "
         "joined by a t-interval over seeds. With one seed they hold for its fitted replicas only. "
         "Where there is no interval, ± is the deviation over seeds."
     )

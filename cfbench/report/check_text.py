@@ -64,7 +64,7 @@ def judgements(checks: pd.DataFrame, details: pd.DataFrame) -> list[Judgement]:
 
 
 def paragraphs(checks: pd.DataFrame, details: pd.DataFrame) -> list[str]:
-    """The answer, then each column's reasons, then how far the first of them holds."""
+    """The answer with the first column's reasons, how far those hold, and then the other columns'."""
     found = judgements(checks, details)
     if not found:
         return []
@@ -77,7 +77,7 @@ def paragraphs(checks: pd.DataFrame, details: pd.DataFrame) -> list[str]:
         for facts in failed.itertuples()
         if not any(one.facts.Index == facts.Index for one in found)
     ]
-    return [*told, *filter(None, [_limits(found[0])])]
+    return [told[0], *filter(None, [_limits(found[0])]), *told[1:]]
 
 
 def _answer(found: list[Judgement]) -> str:
@@ -127,8 +127,8 @@ def _comparison(judgement: Judgement, step: str) -> str:
         measured, low, high, modelled = (_short(100 * value) for value in values)
         later = "the next step" if step == "1" else f"step {step}"
         return (
-            f"Of a surprise in {judgement.name}, {measured}% ({low} to {high}) carries over to {later} in your "
-            f"data. This model carries {modelled}%: {says}."
+            f"Of a surprise in {judgement.name}, {measured}% ({low} to {high}) carries over to {later} in "
+            f"your data. This model carries {modelled}%: {says}."
         )
     if step != "1" and facts.source == "experiment":  # by then the lever has also reacted to the target
         amount = _round(facts.surprise_high)
@@ -212,7 +212,8 @@ def _limits(judgement: Judgement) -> str:
         ]
         text += f", mostly from {shown[0]} to {shown[1]}"
     text += (
-        f". It is no proof: it holds only if nothing unrecorded drives both {facts.column} and {facts.target}. "
+        ". It is no proof: it holds only if nothing unrecorded drives both "
+        f"{facts.column} and {facts.target}. "
         f"A hidden cause that explains {_short(100 * facts.hidden_strength)}% of what is left of both could "
         "account for the whole effect; only an experiment rules that out."
     )

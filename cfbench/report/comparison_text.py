@@ -90,7 +90,8 @@ def _unlike_effects(part: Comparison) -> Iterator[str]:
             least, most = sorted([abs(low), abs(high)])
             if low * high < 0 or most > SEVERALFOLD * least:
                 ends = " to ".join(f"{number(r.value)} ({r.model})" for r in rows.iloc[[0, -1]].itertuples())
-                yield f"The models differ {'in sign' if low * high < 0 else 'severalfold'} on {name}: from {ends}."
+                how = "in sign" if low * high < 0 else "severalfold"
+                yield f"The models differ {how} on {name}: from {ends}."
 
 
 def _missing_intervals(part: Comparison) -> Iterator[str]:

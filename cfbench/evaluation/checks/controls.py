@@ -22,7 +22,7 @@ ROWS_PER_LAG = 40  # a lag brings several regressors, and each needs some rows
 MEAN_SPANS = (7, 28)
 SEASON_HARMONICS = 12  # a season of up to twice as many steps is fitted exactly
 OTHER_REGRESSORS = 160  # shared by the covariates that are not being checked
-NEAR_ZERO = 0.05  # of a series' size, added before the logarithm of a series with zeros
+LEAST_KEPT = 0.3  # of the rows, by `Controls.complete`
 YEAR_DAYS = 365.25
 
 
@@ -59,6 +59,19 @@ class Controls:
     def places(self, series: Tensor, columns: Tensor) -> Tensor:
         return series * self.width + self.reach + columns
 
+    def complete(self, lag: int) -> Tensor:
+        """[series, time]: the rows whose target has no gap in the steps from `lag` back.
+
+        Whoever set the lever may have seen what a gap hides, which would make that a hidden cause. A 0 among
+        amounts hides demand likewise. The steps are as many of the short lags as leave enough rows.
+        """
+        panel, columns = self.panel, torch.arange(self.panel.length)
+        started = columns >= panel.first_observed()[:, None] + self.reach
+        seen = panel.observed & ((panel.values > 0) | (not panel.never_negative()))
+        run = (columns - columns.where(~seen, -1).cummax(1).values).clamp(max=self.short).roll(lag, 1)
+        kept = run[started].bincount(minlength=1).flip(0).cumsum(0).flip(0)
+        return started & (run >= int((kept >= LEAST_KEPT * kept[0]).sum()) - 1)
+
     def ahead(self, variable: Variable, first: int = 0, count: int | None = None) -> Term:
         """A variable from step `first` on, less its mean before that. Gaps hold the latest value."""
         offsets = torch.arange(first, first + (count or self.steps))
@@ -90,7 +103,7 @@ class Controls:
         return [Term(self._line(variable, "values"), offsets, level), Term(level, torch.tensor([0]))]
 
     def calendar(self, ticks: Tensor) -> Tensor:
-        """[rows, features]: harmonics of the season and the week, and of the month and year if they repeat."""
+        """[rows, features]: harmonics of the season, the week and, if they repeat, the month and year."""
         return self._calendar[ticks - self._first_tick]
 
     @cached_property
@@ -130,11 +143,10 @@ class Controls:
         if name == "observed":
             return observed
         is_logs = name == "logs"
-        values = (
-            (variable.raw / variable.size + NEAR_ZERO).log() if is_logs else variable.scaled(variable.raw)
-        )
+        observed = variable.raw > 0 if is_logs else observed
+        values = (variable.raw / variable.size).log() if is_logs else variable.scaled(variable.raw)
         # About the panel's mean, which keeps float32's digits for the changes.
-        values = (values - values.nanmean()).nan_to_num(0.0)
+        values = (values - values[observed].mean()).where(observed, 0.0)
         if is_logs or name == "values":
             first = values.gather(1, observed.byte().argmax(1, keepdim=True))
             carried = masked.carried_forward(values, observed)

@@ -86,7 +86,7 @@ def measure(controls: Controls, projection: Projection) -> Measured | Cause:
     """The effect, or why the data cannot show it."""
     panel, steps = controls.panel, controls.steps
     z = projection.z.scaled(projection.z.raw).roll(-projection.step, 1)
-    usable = (torch.arange(panel.length) >= panel.first_observed()[:, None] + controls.reach) & ~z.isnan()
+    usable = controls.complete(1 - projection.step) & ~z.isnan()
     std = masked.moments(z.nan_to_num(0.0), usable)[1]
     if usable.sum(1).max() > 1 and not (std > ROUNDING).any():
         return "constant"

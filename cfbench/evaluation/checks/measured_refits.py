@@ -1,7 +1,7 @@
 """A scenario's effect as the data measures it, with its sampling error, for models that have no refits.
 
-β, the effect of one step's change with later levers held, solves θ = β ∗ π. A scenario that changes the lever by
-Δa then changes the target by β ∗ Δa, on the scales of `variables`.
+β, the effect of one step's change with later levers held, solves θ = β ∗ π. A scenario that changes
+the lever by Δa then changes the target by β ∗ Δa, on the scales of `variables`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ DIRECTIONS = 12  # of β's error, for each column
 
 
 def measured_refits(sources: Sources, query: Query, edits: Sequence[Edit], plain: Tensor) -> Tensor | None:
-    """Plain and intervened forecasts [2, points, series, horizon], which `confidence_interval` reads as refits.
+    """Plain and intervened forecasts [2, points, series, horizon], to stand in for refits.
 
     The points lie on both sides of β along the main directions of its error (Julier and Uhlmann 1997). None
     where the scenario changes something that the check does not measure.

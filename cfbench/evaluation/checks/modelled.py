@@ -2,7 +2,7 @@
 
     θ̂_h = Σ (f_h(a) − f_h(a − π v)) v ÷ Σ v²
 
-It needs no outcomes, so a few origins serve. They are drawn in proportion to their Σ v², and then count alike.
+It needs no outcomes, so a few origins serve. They are drawn in proportion to their Σ v², and count alike.
 """
 
 from __future__ import annotations
