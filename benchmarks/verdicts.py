@@ -45,7 +45,7 @@ CASES = {
 
 
 class Lawful(ExternalReplica):
-    """The simulator's own law, with `share` of its response to the price. It is asked as an outside model is."""
+    """The simulator's own law, with `share` of its response to the price. It is asked as outside models are."""
 
     def __init__(self, dataset: Dataset, share: float = 1.0, open_share: float = 1.0) -> None:
         super().__init__("the law", 0, ["price"])

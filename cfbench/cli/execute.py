@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import os
 import sys
@@ -37,7 +36,6 @@ def _collecting_rarely() -> Iterator[None]:
     """Searching torch's and Lightning's objects for garbage, on import and on exit, takes over a second."""
     thresholds = gc.get_threshold()
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)
     try:
         yield
     finally:

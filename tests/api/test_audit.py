@@ -39,7 +39,7 @@ def test_the_table_is_worked_out_by_hand(data):
     assert list(audit.table) == ["dataset", "model", "condition", "metric", "value", "low", "high"]
     assert audit.value("rmse") == pytest.approx(np.mean(errors))
     assert audit.value("disagreement") == pytest.approx(np.sqrt(np.mean((first - second) ** 2)))
-    assert audit.value("width80") == pytest.approx(2)
+    assert audit.value("width80") == pytest.approx(1.5)  # from the second of nine samples to the eighth
 
 
 def test_long_wide_gluonts_and_file_data_give_one_table(data, tmp_path):

@@ -67,8 +67,11 @@ def test_an_interrupted_run_resumes_with_the_settings_that_it_had(tmp_path, monk
     assert main(command) == 1 and "model.dropout" in capsys.readouterr().err
     assert main([*command, "model.slips=0", "model.dropout=0.0"]) == 0
     assert json.loads((run / "run.json").read_text())["format_version"] == 3
-    then, now = (pd.read_csv(folder / "results.csv")["value"] for folder in (FOLDERS / "deepar", run))
-    pd.testing.assert_series_equal(now, then, rtol=1e-2)
+    then, now = (
+        pd.read_csv(folder / "results.csv", index_col=[2, 3])["value"] for folder in (FOLDERS / "deepar", run)
+    )
+    then = then.drop("mase", level="metric")  # its season was a week
+    pd.testing.assert_series_equal(now[then.index], then, rtol=1e-2)
 
 
 @pytest.mark.parametrize("model", [*MODELS, "discover"])
