@@ -2,6 +2,7 @@
 
 python -m benchmarks.verdicts simulated [PANELS] [CASE ...]
 python -m benchmarks.verdicts trial | real | cost | scale
+python -m benchmarks.verdicts estimate DIR  # of `cfbench train experiment=validity`
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ from cfbench.randomness import stream
 from cfbench.report.check_text import judgements
 
 ELASTICITY, AUDIT_CALLS, LAGS = -2.0, 4, 14
+TUNED_ON = ("ar_kappa10", "var", "tanh", "momentum", "threshold", "exponential", "mackey_glass")
 CASES = {
     "linear": {},
     "nonlinear": {"policy": "nonlinear"},
@@ -45,7 +47,7 @@ CASES = {
 
 
 class Lawful(ExternalReplica):
-    """The simulator's own law, with `share` of its response to the price. It is asked as outside models are."""
+    """The simulator's own law, with `share` of its response to the price, as an outside model."""
 
     def __init__(self, dataset: Dataset, share: float = 1.0, open_share: float = 1.0) -> None:
         super().__init__("the law", 0, ["price"])
@@ -195,6 +197,25 @@ def real() -> None:
     show(rows)
 
 
+def estimate(folder: str) -> None:
+    """The networks' cases without a hidden cause. An unknown estimate is a miss, and ranks at 0."""
+    cases = cfbench.load(folder).cases.query("simulator != 'confounded' and condition != 'observational'")
+    cases, rows = cases[cases["model"] != "var"], []
+    for half, some in [
+        *cases.groupby(np.where(cases["simulator"].isin(TUNED_ON), "tuning", "test")),
+        ("all", cases),
+    ]:
+        for signal in ("causal_rmse_estimate", "disagreement"):
+            pair = some[[signal, "causal_rmse_excess"]]
+            ranks = pair.groupby([some["simulator"], some["condition"]]).corr("spearman", min_periods=3)
+            within = np.log(pair.iloc[:, 0] / pair.iloc[:, 1]).abs() < np.log(1.5)
+            shares = {"within 1.5": within.mean(), "unknown": some[signal].isna().mean()}
+            rows.append(
+                {"half": half, "signal": signal, **shares, "ranks": ranks.iloc[::2, 1].fillna(0).mean()}
+            )
+    show(rows)
+
+
 def cost() -> None:
     """Whole commands, start-up included, in turn."""
     import subprocess
@@ -209,7 +230,7 @@ def cost() -> None:
             subprocess.run([*command, *settings], check=True, capture_output=True)
             return time.perf_counter() - start
 
-    no_estimate, rows = "metric=[accuracy,width,disagreement,response,effect,causal,bounds]", []
+    no_estimate, rows = "metric.causal.estimate=false", []
     variants = {"neither": ["checks=false", no_estimate], "check": [no_estimate], "check and estimate": []}
     for name in ("seasonal_ar", "pricing", "m4_hourly"):
         times = pd.DataFrame(
@@ -245,4 +266,4 @@ def scale() -> None:
 
 
 if __name__ == "__main__":
-    {job.__name__: job for job in (simulated, trial, real, cost, scale)}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (simulated, trial, real, estimate, cost, scale)}[sys.argv[1]](*sys.argv[2:])

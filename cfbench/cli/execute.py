@@ -33,7 +33,7 @@ def execute(command: str, settings: dict[str, Any], jobs_at_once: int = 1) -> No
 
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """Searching torch's and Lightning's objects for garbage, on import and on exit, takes over a second."""
+    """Searching torch's and Lightning's objects for garbage while they are imported takes a second."""
     thresholds = gc.get_threshold()
     gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
     try:

@@ -75,12 +75,15 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: A
     counted, leakage_notes = _counted(replicas, dataset)
     scorer = Scorer(dataset, list(settings.metrics.values()), settings.seed)
     long, asked = LongTables(dataset, names, len(replicas)), dict[int, Tensor]()
+    kept: dict[str, object] = {}
 
     def score(name: str, condition: Condition) -> Sequence[str]:
         intervention, edits, forecasts, plain, notes = condition
         truth = across_windows(list(map(dataset.oracle.truth, queries, edits))) if dataset.oracle else None
         outcome = _outcome(dataset, truth, counted, intervened=intervention is not None)
-        evidence = Evidence(dataset, scales, replicas, intervention, edits, forecasts, plain, outcome, truth)
+        evidence = Evidence(
+            dataset, scales, replicas, intervention, edits, forecasts, plain, outcome, truth, kept=kept
+        )
         scorer.add(name, evidence)
         long.add(name, evidence)
         if intervention is None:

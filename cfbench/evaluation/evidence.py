@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -51,6 +51,7 @@ class Evidence:
     outcome: Outcome | None  # None under an intervention on real data: the observed future is not its truth
     truth: Truth | None  # from a simulator, over [series, windows, horizon]
     notes: list[str] = field(default_factory=list)  # a metric adds what a reader must know
+    kept: dict[str, Any] = field(default_factory=dict)  # what a metric keeps for the audit's later conditions
 
     def without(self, replica: int) -> Evidence:
         lists = (self.replicas, self.forecasts, self.plain)

@@ -1,7 +1,7 @@
 """Causal error without a truth: a model's distance from references that extrapolate well.
 
 With m the truth, E(f − m)² ≈ E(f − r)² for a reference r whose own error is far smaller than the model's. The
-references are the anchored model, which knows nonlinear laws, and the VAR, which knows links between series.
+references are the anchored model, which knows nonlinear laws, and a VAR, which knows links between series.
 """
 
 from __future__ import annotations
@@ -15,15 +15,28 @@ from torch import Tensor
 from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Edit, Query
+from cfbench.data.panel import Panel
 from cfbench.data.task import Dataset
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import FitSettings
 from cfbench.models.linear.anchored.forecaster import Anchored
+from cfbench.models.linear.groups import Grouping
 from cfbench.models.linear.var.forecaster import VAR
+from cfbench.models.links import LINK_LAGS, Links
 from cfbench.randomness import Uniforms, key_to_seed
 
 MOST_SERIES, SAMPLES = 128, 32
-CLEARLY = 2.0  # standard errors, by which one forecast's error on the test windows exceeds another's
+
+
+class LinkedVAR(VAR):
+    """With every link that the screening finds, and those between series that move together."""
+
+    def groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
+        parts = zip(Links.find(train, LINK_LAGS), Links.moving_together(train, 1), strict=True)
+        links = Links(*map(torch.cat, parts))
+        if not len(links.lag):
+            return [Grouping.alone(train.series)], links
+        return [Grouping.linked(train.series, links, self.group_size)], links
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class References:
         dataset = replace(dataset, panel=dataset.panel.select(rows))
         settings = FitSettings(dataset.horizon, replicas=1, seed=key_to_seed("reference") % 2**31)
         ensemble = Ensemble(
-            pool.run(lambda model: model.fit(dataset.train, settings)[0], [Anchored(), VAR()]), True
+            pool.run(lambda model: model.fit(dataset.train, settings)[0], [Anchored(), LinkedVAR()]), True
         )
         queries = list(map(dataset.query, range(dataset.windows)))
         actual = (
@@ -69,22 +82,15 @@ class References:
 
         return torch.stack(list(map(one, range(len(self.queries)))), 2)
 
-    def blend(self, plain: Tensor) -> float:
-        """The second reference's weight in the mix that forecasts the test windows best (Breiman 1996)."""
-        apart, error = ((part - plain[0]) / self.size for part in (plain[1], self.actual))
-        return float(
-            ((apart * error).nansum() / (apart + 0 * error).square().nansum()).nan_to_num(0.0).clamp(0, 1)
-        )
-
-    def clearly_worse(self, one: Tensor, other: Tensor) -> bool:
-        """By a paired test of plain forecasts [..., sample, windows, horizon] (Diebold and Mariano 1995)."""
-        one, other = (
-            ((part - self.actual) / self.size).square().view(-1, *self.actual.shape).mean(0)
-            for part in (one, other)
-        )
+    def excess(self, one: Tensor, other: Tensor) -> float:
+        """By how many standard errors the first plain forecasts [..., sample, windows, horizon] are worse
+        on the test windows (Diebold and Mariano 1995); 0 where that cannot be told.
+        """
+        squares = (((part - self.actual) / self.size).square() for part in (one, other))
+        one, other = (part.view(-1, *self.actual.shape).mean(0) for part in squares)
         gaps = (one - other).nanmean(-1).flatten()
         gaps = gaps[~gaps.isnan()]
-        return len(gaps) > 2 and bool(gaps.mean() > CLEARLY * gaps.std() / len(gaps) ** 0.5)
+        return float((gaps.mean() / gaps.std() * len(gaps) ** 0.5).nan_to_num(0.0)) if len(gaps) > 2 else 0.0
 
     def _within(self, edit: Edit) -> Edit:
         edit = edit.where(torch.isin(edit.series, self.rows))

@@ -23,6 +23,7 @@ LINK_LAGS = 3  # at which links are sought
 MOST_DRIVERS = 3  # of one series
 FALSE_LINK = 0.01  # the chance of one, in a panel of unrelated series
 LARGEST_INNOVATION = 3.0  # in deviations, so that one shared outlier makes no link
+TOGETHER = 0.5  # the correlation from which two series move together
 MANY_SERIES = 12  # from which the panel's mean stands for what all share
 VALUES_PER_CHUNK = 4_000_000
 
@@ -64,6 +65,19 @@ class Links(NamedTuple):
         order = scores.flatten().argsort(descending=True, stable=True)[: int((scores > least).sum())]
         place = places.flatten()[order]
         return cls(place // most_lag, order // scores.shape[1], place % most_lag + 1)
+
+    @classmethod
+    def moving_together(cls, panel: Panel, lag: int) -> Links:
+        """Pairs whose innovations correlate. A link between them adds little to a forecast, so `find` may
+        miss it, yet it decides what follows once one of them is set apart from the other.
+        """
+        if not (panel.clock.shared and 1 < panel.series <= MOST_SERIES):
+            return cls(*torch.empty(3, 0, dtype=torch.long))
+        innovations = _innovations(panel.last(min(panel.length, LATEST_STEPS)))[0]
+        sizes = torch.corrcoef(innovations).nan_to_num(0.0).abs().fill_diagonal_(0)
+        sizes, causes = (sizes * (panel.ends == panel.ends[:, None])).topk(min(MOST_DRIVERS, panel.series))
+        order = sizes.flatten().argsort(descending=True, stable=True)[: int((sizes > TOGETHER).sum())]
+        return cls(causes.flatten()[order], order // sizes.shape[1], torch.full_like(order, lag))
 
     def components(self, series: int, most: int) -> Tensor:
         """Labels [series] of sets of at most `most` linked series. Stronger links join first (Kruskal)."""

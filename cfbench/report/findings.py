@@ -119,6 +119,11 @@ def _error(values: dict[str, pd.Series]) -> list[str]:
         return [
             sentence + ("." if floor is None else f"; disagreement alone reveals {_figure(floor[worst])}.")
         ]
+    if (estimate := values.get("causal_rmse_estimate")) is not None:
+        return [
+            f"Under {estimate.idxmax()} the model's avoidable RMSE is about {_figure(estimate.max())}, "
+            "judged by its distance from a reference that extrapolates well."
+        ]
     if floor is not None and (floor := floor.drop(OBSERVATIONAL)).any():
         return [
             f"Whatever the truth under {floor.idxmax()}, the replicas' RMSE there is at least "

@@ -19,6 +19,7 @@ SHOWN = {
     "elasticity": "elasticity",
     "dose": "dose (deviations)",
     "causal_rmse_floor": "causal RMSE floor",
+    "causal_rmse_estimate": "excess RMSE, estimated",
     "causal_rmse": "causal RMSE",
 }
 ACCURACY = ("mase", "wql", "rmse", "coverage80")

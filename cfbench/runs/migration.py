@@ -73,6 +73,8 @@ def _settings(node: Any) -> Any:
     target = node.get("_target_")
     if not isinstance(target, str) or not target.startswith("cfbench.") or target.count(".") == 1:
         return node
+    if target.endswith(".CausalError"):
+        node = {"estimate": True} | node
     if target.endswith(".FileSource"):
         return {"flagged": None, "instrument": None} | node
     if (name := target.rpartition(".")[2]) not in cfbench.__all__:

@@ -25,6 +25,7 @@ KEPT = [
     "causal_rmse_floor",
     "causal_rmse",
     "causal_rmse_excess",
+    "causal_rmse_estimate",
 ]
 
 

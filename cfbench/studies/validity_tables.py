@@ -16,6 +16,7 @@ SIGNALS = {
     "plain_error": "causal_rmse",
     "disagreement": AVOIDABLE,
     "floor": AVOIDABLE,
+    "estimate": AVOIDABLE,
     "width": "causal_rmse",
 }
 # What is ranked, by what is held fixed.
@@ -47,6 +48,7 @@ def with_signals(cases: pd.DataFrame) -> pd.DataFrame:
     plain = cases[is_plain].set_index(["simulator", "model"])["rmse"].rename("plain_error")
     rows = cases[~is_plain].join(plain, on=["simulator", "model"])
     rows = rows.assign(floor=rows["causal_rmse_floor"], width=rows["width80"] / WIDTH_IN_DEVIATIONS)
+    rows["estimate"] = rows["causal_rmse_estimate"]
     sized = [*SIGNALS, *dict.fromkeys(SIGNALS.values())]
     labels = rows[["simulator", "model", "replicas_differ_by", "condition"]]
     return labels.join(rows[sized].div(rows["deviation"], axis=0))

@@ -23,7 +23,7 @@ from cfbench.evaluation.checks.regressions import FOLDS, CrossFit
 from cfbench.evaluation.checks.variables import Variable
 from cfbench.randomness import stream
 
-MOST_BLOCKS, FEWEST_BLOCKS = 40, 4
+FEWEST_BLOCKS, USUAL_BLOCKS, MOST_CELLS = 4, 40, 400_000
 FITTED_ROWS, ROWS_PER_CHUNK = 30_000, 1 << 15
 FEWEST_ROWS = 3  # for each regressor
 ROUNDING = 1e-6  # a column that varies by less, on its own scale, is constant
@@ -72,7 +72,10 @@ class Rows(NamedTuple):
         ticks = (panel.ends - panel.length)[series] + columns
         dates = ticks - ticks.min() if panel.clock.shared else columns - columns.min()
         span = int(dates.max()) + 1
-        return cls(series, columns, ticks, dates, dates * min(span // controls.steps, MOST_BLOCKS) // span)
+        # A long history has blocks of two horizons, so that a short experiment in it still fills several.
+        many = min(span // (2 * controls.steps), MOST_CELLS // panel.series)
+        count = min(span // controls.steps, max(USUAL_BLOCKS, many))
+        return cls(series, columns, ticks, dates, dates * count // span)
 
 
 class Partialled(NamedTuple):

@@ -48,7 +48,7 @@ class Variable:
             return [cls(label, name, raw, "indicator", no, one, (usual, c)) for c, label in labels.items()]
         if covariate.role == "instrument":
             return [cls(name, name, raw, "plain", no, one)]
-        if covariate.is_flag():
+        if covariate.is_flag() and (raw == 0).any():
             return [cls(name, name, raw, "indicator", no, one)]
         positive = not (raw <= 0).any()
         return [cls(name, name, raw, "log" if positive else "size", no | positive, _size(raw))]

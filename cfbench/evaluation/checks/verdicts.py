@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
-from cfbench.evaluation.checks.clusters import ratio_interval
+from cfbench.evaluation.checks.clusters import FEWEST_SERIES, ratio_interval
 from cfbench.evaluation.checks.measured import Measured
 from cfbench.evaluation.checks.modelled import Modelled, lever_path
 from cfbench.evaluation.checks.sources import Finding, Sources
@@ -21,7 +21,7 @@ TOLERATED, AGREEING = 1.25, 1.5  # factors: of the ratio, and of its interval
 QUANTILE_ROWS = 200_000
 # An experiment that tells a response a third off from the right one four times in five, at the 5% level.
 POWER, RESOLUTION = 2.8, 1 / 3
-EXPERIMENT_CHANGE, SMALLEST_EFFECT, EXPERIMENT_BLOCKS = 0.1, 0.05, 8
+EXPERIMENT_CHANGE, SMALLEST_EFFECT, EXPERIMENT_HORIZONS = 0.1, 0.05, 16
 type Row = dict[str, Any]
 
 
@@ -121,7 +121,7 @@ def _experiment(sources: Sources, finding: Finding, modelled: Modelled | None) -
     else:
         changes = sources.target.scaled(sources.target.raw).diff(dim=1)
         noise, moved = float(changes.square().nanmean().sqrt().nan_to_num(0.0)), SMALLEST_EFFECT
-    cells, fewest = (POWER * noise / (RESOLUTION * moved)) ** 2, EXPERIMENT_BLOCKS * sources.steps
-    series = min(max(math.ceil(cells / fewest), 1), panel.series)
+    cells, fewest = (POWER * noise / (RESOLUTION * moved)) ** 2, EXPERIMENT_HORIZONS * sources.steps
+    series = min(max(math.ceil(cells / fewest), 2 * FEWEST_SERIES), panel.series)
     steps = max(fewest, math.ceil(cells / series))
     return {"experiment_series": series, "experiment_steps": steps, "experiment_change": change}

@@ -82,7 +82,7 @@ class VAR(Forecaster):
         )
         levers, season = Levers.learn(train, transform), usable_season(train)
         effects = levers.effects(train, transform)
-        groupings, links = self._groupings(levers.without(train, effects))
+        groupings, links = self.groupings(levers.without(train, effects))
         choice = choose(train, transform, levers, groupings, settings.horizon, self.options)
         grouping = groupings[choice.grouping]
 
@@ -157,7 +157,7 @@ class VAR(Forecaster):
     def restore(self, state: State, training: Training) -> Replica:
         return VARReplica(state)
 
-    def _groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
+    def groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
         """A link helps few series for few steps, so it stays unless validation is clearly against it."""
         lags = 0 if self.cross is False else min(self.options.order or LINK_LAGS, LINK_LAGS)
         links, groupings = Links.find(train, lags), [Grouping.alone(train.series)]
