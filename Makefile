@@ -8,7 +8,7 @@ INSTALL := $(BIN)/uv pip install -q --system-certs --python $(ENV)
 .PHONY: run test lint wheel lowest torch
 
 run: .venv/installed
-	$(BIN)/python train.py $(ARGS)
+	$(BIN)/python train.py $(or $(ARGS),dataset=pricing)
 
 test: lint wheel
 	$(BIN)/pytest -n auto $(ARGS)
