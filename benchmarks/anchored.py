@@ -35,6 +35,7 @@ def scores(model: str, name: str, seed: int) -> dict[str, float]:
         replicas=1,
         interventions=["within_ts"],
         metrics=["accuracy", "causal"],
+        checks=False,
     )
     return {
         f"{model}_plain": audit.value("causal_rmse_excess"),

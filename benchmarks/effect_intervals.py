@@ -97,7 +97,7 @@ def simulate(law: Law, seed: int) -> tuple[Panel, np.ndarray, np.ndarray, np.nda
 
 def fitted(model: str, dataset: object, seed: int = 0) -> object:
     return cfbench.audit(
-        getattr(cfbench, model)(), dataset, seed=seed, samples=2, interventions=[], metrics=[]
+        getattr(cfbench, model)(), dataset, seed=seed, samples=2, interventions=[], metrics=[], checks=False
     )
 
 

@@ -34,7 +34,12 @@ def headline(series: int, spread: float, noise: float, seed: int) -> pd.DataFram
     simulator = cfbench.NonlinearAR("momentum", series=series, length=40, horizon=4, spread=spread)
     dataset = replace(simulator.load(seed), oracle=None)
     audit = cfbench.audit(
-        forecasters, dataset, seed=seed, interventions=["across_ts", "within_ts"], metrics=["disagreement"]
+        forecasters,
+        dataset,
+        seed=seed,
+        interventions=["across_ts", "within_ts"],
+        metrics=["disagreement"],
+        checks=False,
     )
     values, ratios = (t[t["metric"] == HEADLINE].set_index("condition") for t in (audit.table, audit.changes))
     ratios = ratios.rename(columns={"ratio": "value"}, index="{} ratio".format)

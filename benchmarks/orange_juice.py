@@ -39,6 +39,7 @@ def audited(name: str, data: pd.DataFrame) -> dict[str, object]:
         HORIZON,
         known=LEVERS,
         interventions={"cut": cut},
+        checks=False,
     )
     rows = audit.forecasts.astype({"unique_id": str})
     rows[["store", "brand"]] = rows["unique_id"].str.split("/", expand=True).astype(int)

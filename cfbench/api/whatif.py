@@ -147,7 +147,10 @@ def whatif(
     return result
 
 
-def _checks_of(run: Any) -> Checks:
-    if isinstance(run, SavedRun):
-        return load_checks(run.folder)
-    return Checks(run.checks, run.check_details) if isinstance(run, Results) else Checks.none()
+def _checks_of(run: Any) -> Checks | None:
+    """None for a run that has none and did not decline them: a discovery, or an earlier release's."""
+    if isinstance(run, Results):
+        checks = Checks(run.checks, run.check_details)
+    else:
+        checks = load_checks(run.folder) if isinstance(run, SavedRun) else Checks.none()
+    return checks if len(checks.table) or getattr(run, "config", {}).get("checks") is False else None

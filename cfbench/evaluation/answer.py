@@ -103,8 +103,8 @@ class PairedForecasts(NamedTuple):
         }
 
 
-def answer(question: Question, replicas_differ_by: str, checks: Checks) -> Answer:
-    """`checks` are the run's own. A column that they lack is checked now."""
+def answer(question: Question, replicas_differ_by: str, saved: Checks | None) -> Answer:
+    """`saved` are the run's checks. With None, the columns that the scenario moves are checked now."""
     query, panel, train, included = (
         question.query,
         question.query.history,
@@ -116,7 +116,7 @@ def answer(question: Question, replicas_differ_by: str, checks: Checks) -> Answe
         point_forecasts(forecasts[PLAIN]),
         point_forecasts(forecasts[AS_WRITTEN]),
     )  # [replicas, series, horizon]
-    sources, checks = _checked(question, edits, checks)
+    sources, checks = _checked(question, edits, saved)
     of_data = refits is None
     if of_data:
         refits = measured_refits(sources, query, edits, plain.mean(0))
@@ -178,12 +178,12 @@ def answer(question: Question, replicas_differ_by: str, checks: Checks) -> Answe
     )
 
 
-def _checked(question: Question, edits: Sequence[Edit], saved: Checks) -> tuple[Sources, Checks]:
+def _checked(question: Question, edits: Sequence[Edit], saved: Checks | None) -> tuple[Sources, Checks]:
     """The target's check is of its last value, so it says nothing on forcing later ones."""
     sources, settings = Sources(question.dataset), question.settings
     columns = [edit.column for edit in edits if edit.column or (edit.step < 0).any()]
-    if len(saved.table) or not columns:
-        return sources, saved.on(columns)
+    if saved is not None or not columns:
+        return sources, (saved or Checks.none()).on(columns)
     findings, ensemble = sources.of_columns(columns), Ensemble(question.replicas)
     return sources, check(
         ensemble, sources, settings.seed, settings.samples, 2 * len(findings), only=findings

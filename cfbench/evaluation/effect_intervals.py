@@ -50,7 +50,7 @@ def replica_interval(values: Tensor) -> tuple[Tensor, Tensor]:
     return low.minimum(mean), high.maximum(mean)
 
 
-def describe_interval(replicas: int, differ_by: str, is_confidence: bool, of_data: bool) -> str:
+def describe_interval(replicas: int, differ_by: str, is_confidence: bool, of_data: bool = False) -> str:
     if of_data:
         return (
             "Brackets are 95% confidence intervals: they span this model's effect and the one that the data "

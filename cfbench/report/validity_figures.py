@@ -16,6 +16,7 @@ LABELS = {
     "plain_error": "Plain RMSE",
     "disagreement": "Disagreement",
     "floor": "Floor",
+    "estimate": "Estimate",
     "width": "80% width, as a deviation",
     "causal_rmse": "True RMSE",
     AVOIDABLE: "True RMSE, avoidable part",

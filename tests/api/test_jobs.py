@@ -11,6 +11,7 @@ import cfbench
 from cfbench import specs
 from cfbench.cli.main import main
 from cfbench.errors import InputError
+from cfbench.evaluation.metrics import CausalError
 from tests.cli.commands import write_sales
 
 SIZES = {"series": 4, "length": 120}
@@ -36,7 +37,9 @@ def test_a_finished_folder_is_read_and_still_answers(tmp_path, monkeypatch):
     answer = cfbench.whatif(again, CUT, out=tmp_path / "answer")
     pd.testing.assert_frame_equal(answer.table, cfbench.whatif(first, CUT).table)
     assert cfbench.load(answer.path).table["effect"].tolist() == answer.table["effect"].tolist()
-    evaluated = cfbench.evaluate(tmp_path / "run", interventions=["within_ts"])
+    evaluated = cfbench.evaluate(
+        tmp_path / "run", interventions=["within_ts"], metrics={"causal": CausalError(estimate=False)}
+    )
     assert set(evaluated.table["condition"]) == {"observational", "within_ts"}
     assert evaluated.value("causal_rmse", "within_ts") == first.value("causal_rmse", "within_ts")
 

@@ -19,7 +19,7 @@ LINEAR = pytest.mark.parametrize("model", ["VAR", "Anchored", "SSM"])
 
 def fitted(data, model="VAR", horizon=7, known=("price",), **options):
     options = {"interventions": [], "metrics": [], **options}
-    return cfbench.audit(getattr(cfbench, model)(), data, horizon, known=list(known), **options)
+    return cfbench.audit(getattr(cfbench, model)(), data, horizon, known=list(known), checks=False, **options)
 
 
 def summary(answer):

@@ -47,7 +47,11 @@ def test_disagreement_and_causal_rmse_match_the_closed_forms(kind):
         "set": {"intervene": [d + entry for entry in newest], "value": 1.5},
     }
     audit = cfbench.audit(
-        list(map(linear, fits)), simulator, interventions=interventions, metrics=["disagreement", "causal"]
+        list(map(linear, fits)),
+        simulator,
+        interventions=interventions,
+        metrics=["disagreement", "causal"],
+        checks=False,
     )
     by_step = audit.by_step.set_index(["condition", "metric", "step"])["value"]
     process = theory.stationary(true, noise)
@@ -97,7 +101,7 @@ SOURCES = {
 def test_a_noisy_forecaster_shows_no_disagreement_with_itself(source):
     simulator = cfbench.LinearAR(series=300, length=20, horizon=4)
     table = cfbench.audit(
-        [sampler(g) for g in SOURCES[source]()], simulator, interventions=["within_ts"]
+        [sampler(g) for g in SOURCES[source]()], simulator, interventions=["within_ts"], checks=False
     ).table
     rows = table[table["metric"].isin(NOISY_METRICS)]
     assert len(rows) == 8 and (rows["low"].fillna(rows["value"]) == 0).all()
@@ -109,7 +113,9 @@ def test_real_disagreement_and_response_survive_however_the_noise_is_shared(sour
     first, second = SOURCES[source]()
     simulator = cfbench.LinearAR(series=3000, length=20, horizon=4)
     shifts = {"shift": cfbench.Change("shift", 10.0), "ignored": cfbench.Change("shift", 10.0, lags=2)}
-    audit = cfbench.audit([sampler(first), sampler(second, 1.0)], simulator, interventions=shifts)
+    audit = cfbench.audit(
+        [sampler(first), sampler(second, 1.0)], simulator, interventions=shifts, checks=False
+    )
     sizes = audit.dataset.train.values.abs().mean(1)
     assert audit.value("disagreement") == pytest.approx(1, abs=0.06)
     assert audit.value("causal_rmse_floor") == pytest.approx(0.5, abs=0.03)
@@ -120,7 +126,7 @@ def test_real_disagreement_and_response_survive_however_the_noise_is_shared(sour
 def test_a_null_edit_leaves_a_noisy_forecast_exactly_as_it_was():
     null = {"null": cfbench.Change("shift", 0.0, lags="all")}
     audit = cfbench.audit(
-        sampler(lambda: np.random), cfbench.LinearAR(series=5, length=20), interventions=null
+        sampler(lambda: np.random), cfbench.LinearAR(series=5, length=20), interventions=null, checks=False
     )
     means = audit.forecasts.groupby("condition", observed=True)["mean"].agg(list)
     assert means["null"] == means["observational"] and audit.value("response", "null") == 0
@@ -135,7 +141,10 @@ def test_the_floor_never_exceeds_the_true_error(simulator):
     noisy = [sampler(lambda: np.random, offset) for offset in (-5, 0, 5)]
     for forecaster in (cfbench.VAR(order=2), noisy):
         audit = cfbench.audit(
-            forecaster, simulator(series=6, length=80, horizon=3), metrics=["disagreement", "causal"]
+            forecaster,
+            simulator(series=6, length=80, horizon=3),
+            metrics=["disagreement", "causal"],
+            checks=False,
         )
         for table, key in ((audit.table, []), (audit.by_series, ["unique_id"]), (audit.by_step, ["step"])):
             wide = table.pivot(index=["condition", *key], columns="metric", values="value")

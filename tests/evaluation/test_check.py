@@ -317,7 +317,7 @@ def test_a_what_if_carries_the_verdict_and_an_interval_that_holds_the_truth(pric
     assert right.summary["low"][1] > 0.18 and "Do not use this model" in repr(weak)
     pd.testing.assert_frame_equal(cfbench.load(weak.save(tmp_path / "answer")).checks, weak.checks)
     unchecked = cfbench.whatif(checked(responding(-0.35), pricing, checks=False), cut)
-    assert unchecked.checks["verdict"][0] == "understates"
+    assert unchecked.checks.empty and unchecked.summary["high"].equals(weak.summary["high"])
 
 
 def test_a_sweep_names_the_model_that_does_not_respond_and_gives_it_no_rank(tmp_path, capsys):

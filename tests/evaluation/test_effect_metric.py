@@ -93,7 +93,7 @@ def test_hidden_promotions_bias_the_effect_and_the_causal_error_shows_it():
     )
 
     both = [
-        Scores("demand", n, "", a.table, a.changes, a.by_step)
+        Scores("demand", n, "", a.table, a.changes, a.by_step, a.checks)
         for n, a in (("shown", shown), ("hidden", hidden))
     ]
     picture, table = effects_section({"": Comparison.of(both)}).blocks

@@ -61,8 +61,8 @@ def test_metrics_that_do_not_apply_have_no_row():
     dataset = hold_out("real", panel_of(noise(3, 40)), 4)
     results = audit("naive", SeasonalNaive().fit(dataset.train, FitSettings(4)), dataset, AuditSettings())
     assert {"rmse", "mase", "wql", "coverage80", "width80"} <= metrics_of(results, "observational")
-    assert metrics_of(results, "within_ts") == {"width80", "response", "dose"}
-    assert not results.table["metric"].str.contains("disagreement|causal").any()
+    assert metrics_of(results, "within_ts") == {"width80", "response", "dose", "causal_rmse_estimate"}
+    assert not results.table["metric"].str.contains("disagreement").any()
     assert results.table[["low", "high"]].isna().all(axis=None)
 
 

@@ -86,7 +86,7 @@ def both_scores(dataset, freq, seasonality=None):
         actuals += [pd.Series(row, index).dropna() for row in values]
         forecasts += [SampleForecast(own, index[-horizon]) for own in paths(values[:, :-horizon], horizon)]
     theirs = Evaluator(LEVELS, seasonality, num_workers=0)(actuals, forecasts)[0]
-    audit = cfbench.audit(paths, dataset, trained_until="cutoff", interventions={})
+    audit = cfbench.audit(paths, dataset, trained_until="cutoff", interventions={}, checks=False)
     ours = [audit.value(name) for name in ("rmse", "mase", "wql")]
     return ours, [theirs[name] for name in ("RMSE", "MASE", "mean_wQuantileLoss")]
 
@@ -127,7 +127,7 @@ def test_samples_score_as_in_gluonts_on_every_named_dataset(data_dir, name, stan
 def test_seasonal_naive_has_the_published_scores_on_m4(data_dir):
     dataset = built("dataset", "m4_hourly").load(0)
     results = audit(
-        "naive", SeasonalNaive().fit(dataset.train, FitSettings(48)), dataset, AuditSettings(interventions={})
+        "naive", SeasonalNaive().fit(dataset.train, FitSettings(48)), dataset, AuditSettings({}, checks=False)
     )
     assert results.value("rmse") == pytest.approx(1901.146, abs=5e-4)
     assert results.value("mase") == pytest.approx(1.1932, abs=5e-5)
@@ -137,7 +137,7 @@ def test_seasonal_naive_intervals_cover_a_seasonal_random_walk():
     values = noise(2000, 30, 4).cumsum(1).flatten(1)
     dataset = hold_out("walks", panel_of(values, Clock(season=4)), 12)
     results = audit(
-        "naive", SeasonalNaive().fit(dataset.train, FitSettings(12)), dataset, AuditSettings(interventions={})
+        "naive", SeasonalNaive().fit(dataset.train, FitSettings(12)), dataset, AuditSettings({}, checks=False)
     )
     assert results.by_step.query("metric == 'coverage80'")["value"].to_numpy() == pytest.approx(0.8, abs=0.03)
 

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("data_dir")
 
 
 def accuracy(model):
-    return cfbench.audit(model, "m4_hourly", replicas=1, interventions=[], metrics=["accuracy"])
+    return cfbench.audit(model, "m4_hourly", replicas=1, interventions=[], metrics=["accuracy"], checks=False)
 
 
 def test_seasonal_naive_has_gluonts_published_scores_on_m4():

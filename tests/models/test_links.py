@@ -48,7 +48,9 @@ def test_packing_places_every_series_once_and_splits_no_set(labels):
 @pytest.mark.parametrize("model", [cfbench.VAR, cfbench.SSM])
 @pytest.mark.parametrize(("cause", "effect"), [(0, 1), (39, 3), (11, 12)])
 def test_whatif_passes_a_change_along_the_link(model, cause, effect):
-    run = cfbench.audit(model(), linked(40, cause, effect).to_frame(), 2, interventions=[], metrics=[])
+    run = cfbench.audit(
+        model(), linked(40, cause, effect).to_frame(), 2, interventions=[], metrics=[], checks=False
+    )
     row = {"unique_id": f"s{cause:04}", "start": 299, "end": 299, "op": "add", "value": 1}
     first = cfbench.whatif(run, [row]).table.query("ds == 300").set_index("unique_id").loc[f"s{effect:04}"]
     assert first["effect"] == pytest.approx(0.8, abs=0.2) and first["low"] < 0.8 < first["high"]

@@ -95,7 +95,7 @@ ALL = {"example", "disagreement", "by_step", "worst_series"}
 )
 def test_a_page_shows_what_applies(settings, figures):
     report = audit_report(*audited(**settings))
-    assert figures <= {picture.name for picture in report.pictures} <= figures | {"effects"}
+    assert figures <= {picture.name for picture in report.pictures} <= figures | {"effects", "check"}
     html = report.html()
     assert html.index("Finding") < html.index("<table") and "nan" not in "".join(
         t.cells.to_csv() for t in report.tables
@@ -104,5 +104,5 @@ def test_a_page_shows_what_applies(settings, figures):
 
 def test_a_condition_may_be_named_like_a_column():
     results, dataset = audited(interventions={"model": WithinSeries(), "steps": WithinSeries()})
-    summary = audit_report(results, replace(dataset, name="dataset")).tables[0]
+    summary = audit_report(results, replace(dataset, name="dataset")).tables[1]
     assert list(summary.cells) == ["measure", "observational", "model", "steps"]

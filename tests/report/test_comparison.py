@@ -4,11 +4,12 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
+from cfbench.evaluation.checks.check import Checks
 from cfbench.report import audit_figures, audit_tables
 from cfbench.report.comparison import Comparison, Scores
+from cfbench.report.comparison_text import headline
 from cfbench.report.exports import ReportTable
 from cfbench.report.summary import number, with_deviation
-from cfbench.report.verdicts import verdicts
 
 HEADLINE = "disagreement_scaled"
 
@@ -31,6 +32,7 @@ def scores(model, mase=1.0, headline=0.1, width=10.0, reach=1.1, by="training se
         table.assign(low=table["value"] / reach, high=table["value"] * reach),
         changes.assign(low=changes["ratio"] / reach, high=changes["ratio"] * reach),
         pd.concat(table.assign(step=step, value=table["value"] * step / 10) for step in (1, 2, 3)),
+        Checks.none().table,
     )
 
 
@@ -102,7 +104,7 @@ def test_bootstrap_replicas_are_not_ranked_against_seeds():
         ["jumpy", "2 of 2 [training seed]"],
         ["steady", "1 of 2 [training seed]"],
     ]
-    change, best, _ = verdicts(comparison)
+    change, best, _ = headline(comparison)
     assert "rises for jumpy (×5.00); it falls for var (×0.100); it shows no clear change for steady" in change
     assert "MASE is 1.00, by var." in best and best.endswith("under within_ts is 0.100, by steady.")
     assert len(audit_figures.accuracy_and_robustness(comparison).axes) == 2
@@ -110,9 +112,9 @@ def test_bootstrap_replicas_are_not_ranked_against_seeds():
 
 
 def test_a_verdict_admits_a_close_call_and_a_missing_interval():
-    _, best, _ = verdicts(Comparison.of([scores("a", mase=1), scores("b", mase=1.05)]))
+    _, best, _ = headline(Comparison.of([scores("a", mase=1), scores("b", mase=1.05)]))
     assert "though the interval of b overlaps" in best
-    assert "no interval" in verdicts(Comparison.of([scores("a", headline=9, reach=np.nan)]))[0]
+    assert "no interval" in headline(Comparison.of([scores("a", headline=9, reach=np.nan)]))[0]
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,13 @@ def test_names_stay_text_in_paths_exports_and_figures(sweep):
     }
     assert r"\$\textbackslash{}frac\{a\$" in (sweep / "report/tables/worst_series.tex").read_text()
     figures = {path.name: path.read_bytes() for path in (sweep / "report/figures").iterdir()}
-    assert figures.keys() == {"example.pdf", "disagreement.pdf", "by_step.pdf", "worst_series.pdf"}
+    assert figures.keys() == {
+        "check.pdf",
+        "example.pdf",
+        "disagreement.pdf",
+        "by_step.pdf",
+        "worst_series.pdf",
+    }
     assert all(content.startswith(b"%PDF") for content in figures.values())
     drawings = re.findall(r"svg\+xml;base64,([^\"]+)", (sweep / "report/report.html").read_text())
     drawn = "".join(
@@ -95,7 +101,7 @@ def test_the_pages_in_chromium(sweep, browser, tmp_path):
         assert all(name in text for name in (DATASET, MODEL, *IDS[:3]))
         assert DATASET in browser.title and not browser.find_elements(By.TAG_NAME, "script")
         images = browser.find_elements(By.TAG_NAME, "img")
-        assert len(images) == 4 and all(image.get_property("naturalWidth") > 500 for image in images)
+        assert len(images) == 5 and all(image.get_property("naturalWidth") > 500 for image in images)
         assert browser.execute_script("return performance.getEntriesByType('resource')") == []
         assert browser.get_log("browser") == []
         for width in (1280, 500):

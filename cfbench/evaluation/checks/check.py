@@ -32,9 +32,9 @@ DETAILS = {
     **dict.fromkeys(["covariate", "scale", "instrument", "target", "target_scale"], object),
     **dict.fromkeys(["size", "lever_move", "instrument_move", "target_size"], float),
 }
-FEWEST_ORIGINS, MOST_ORIGINS = 2, 8
-# Our own models' plain and edited paths share their noise, so few of them serve.
-SERIES_ASKED, PATHS_DRAWN, FEWEST_SAMPLES = 400, 800, 4
+MOST_CALLS = 16  # for one finding
+# Our own models get some calls whatever the audit made. Their paths share their noise, so few of those serve.
+OWN_CALLS, PATHS_DRAWN, FEWEST_SAMPLES = 4, 800, 4
 
 
 class Checks(NamedTuple):
@@ -80,9 +80,8 @@ def check(
         asked = [finding for finding in findings if isinstance(finding.measured, Measured)]
         shares = iter(_shares(asked, calls))
         if not any(isinstance(replica, ExternalReplica) for replica in ensemble.replicas):
-            series, plain = dataset.panel.series, None
-            shares = iter([2 * min(max(SERIES_ASKED // series, FEWEST_ORIGINS), MOST_ORIGINS)] * len(asked))
-            samples = min(max(PATHS_DRAWN // series, FEWEST_SAMPLES), samples)
+            shares, plain = iter([max(share, OWN_CALLS) for share in shares]), None
+            samples = min(max(PATHS_DRAWN // dataset.panel.series, FEWEST_SAMPLES), samples)
         uniforms = Uniforms.keyed(seed, 0, dataset.panel.ids, samples, "check")
         asker = Asker(ensemble, dataset, uniforms, plain or {})
         for finding in findings:
@@ -108,7 +107,7 @@ def _shares(findings: Sequence[Finding], calls: int) -> list[int]:
     levers = sum(finding.variable.column is not None for finding in findings)
     own = max(calls // max(len(findings), 1) - 1, 1) * (len(findings) - levers) if levers else calls
     shares = [max((calls - own) // levers, 1) if finding.variable.column else own for finding in findings]
-    return [min(share, 2 * MOST_ORIGINS) for share in shares]
+    return [min(share, MOST_CALLS) for share in shares]
 
 
 def _frame(rows: list[verdicts.Row], types: Mapping[str, type]) -> pd.DataFrame:
