@@ -45,8 +45,8 @@ def by_step(checks: pd.DataFrame) -> Figure:
     colours = colours_of(list(steps["model"].unique()))
     for ax, (_, rows) in zip(axes[0], groups, strict=True):
         data = rows.drop_duplicates("step")
-        errors = [data["measured"] - data["measured_low"], data["measured_high"] - data["measured"]]
-        ax.errorbar(data["step"], data["measured"], errors, fmt="o", ms=3, color=style.INK, label="your data")
+        step, measured, high = data[["step", "measured", "measured_high"]].to_numpy().T
+        ax.errorbar(step, measured, high - measured, fmt="o", ms=3, color=style.INK, label="your data")
         for model, own in rows.groupby("model", sort=False):
             ax.plot(own["step"], own["modelled"], ".-", color=colours[str(model)], label=short(str(model)))
         column, source = data[["column", "source"]].iloc[0]

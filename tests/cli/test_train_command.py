@@ -25,7 +25,8 @@ def test_a_run_folder_holds_what_the_contract_names(tmp_path, capsys, monkeypatc
     assert {"cfbench", "torch"} <= manifest["versions"].keys()
 
     printed = capsys.readouterr().out
-    tables = printed[printed.index("deepar on") : printed.rindex("\nwithin_ts")].splitlines()
+    tables = printed[printed.index("MASE") : printed.rindex("\nwithin_ts")].splitlines()
+    assert "what-if questions about the last value" in printed[: printed.index("MASE")]
     assert max(map(len, tables)) <= 80 and "…" not in printed
     headline = results.set_index(["metric", "condition"]).loc["disagreement_scaled", "within_ts"]
     assert re.search(rf"within_ts .*{headline['value']:#.3g}.*\n.*{headline['low']:#.3g}–", printed)

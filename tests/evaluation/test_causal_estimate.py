@@ -35,7 +35,9 @@ def test_it_is_near_the_true_excess_and_reads_no_truth(simulator):
 
 
 def test_a_link_between_series_that_move_together_shows():
-    audit = audited(cfbench.VAR(cross=False), cfbench.LinearVAR(series=24, horizon=1, windows=40))
+    audit = audited(
+        cfbench.VAR(cross=False), cfbench.LinearVAR(series=48, horizon=1, windows=40, correlation=0.6)
+    )
     estimate, truth = (audit.value(f"causal_rmse_{name}", "within_ts") for name in ("estimate", "excess"))
     assert estimate == pytest.approx(truth, rel=0.25)
 

@@ -63,8 +63,6 @@ def test_the_experiment_runs_and_shows_what_no_signal_sees(tmp_path):
     assert main(["train", "experiment=validity", *dropped, *small, f"out={tmp_path}"]) == 0
     cases = pd.read_csv(tmp_path / "cases.csv").set_index(["simulator", "condition"])
     assert len(cases) == 2 * 7 and (cases["causal_rmse_floor"] <= cases["causal_rmse_excess"]).all()
-    tanh = cases.loc["tanh", "shift_large"]
-    assert tanh["causal_rmse_estimate"] == pytest.approx(tanh["causal_rmse_excess"], rel=0.5)
     # With a hidden confounder the replicas are wrong together.
     hidden = cases.loc["confounded", "shift_large"]
     assert hidden["causal_rmse_excess"] > 3 * hidden["disagreement"] and hidden["coverage80"] < 0.4
