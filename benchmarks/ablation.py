@@ -68,6 +68,7 @@ def fitted(model: str, name: str, *settings: str) -> tuple[np.ndarray, dict]:
         metrics=["accuracy"],
         checks=False,
         training=training,
+        replicas=1 if long else 2,
     )
     return np.log([audit.value("mase"), audit.value("wql")]), audit.config["chosen"]["model"]
 

@@ -188,12 +188,12 @@ def real() -> None:
             audit = audited(model, pendulum)
             checks, facts = audit.checks.query("source == 'experiment'"), audit.check_details.iloc[0]
             per_volt = (
-                checks.set_index("step").loc["10", "measured"]
+                checks.set_index("step").loc["10", ["measured", "measured_low", "measured_high"]]
                 * facts["target_size"]
                 / facts["instrument_move"]
             )
             total = checks.iloc[-1][["ratio", "low", "high", "verdict"]]
-            rows.append({"trained to": train, "model": model, "rad a volt at step 10": per_volt, **total})
+            rows.append({"trained to": train, "model": model, **per_volt.add_suffix(" rad/V"), **total})
     show(rows)
 
 

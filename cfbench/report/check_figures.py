@@ -21,10 +21,8 @@ CAPTION = (
     "What follows a surprise of 1 in each column, on {}: as the data shows it, with its 95% interval, and as "
     "the model has it. Positive columns are in logarithms, and others in their series' sizes."
 )
-TABLE_CAPTION = (
-    "The ratio is modelled ÷ measured, with its 95% interval; y is the target's own last value. "
-    "Over several seeds, figures are means and the verdict is the commonest."
-)
+TABLE_CAPTION = "The ratio is modelled ÷ measured, with its 95% interval; y is the target's own last value."
+OVER_SEEDS = " Over several seeds, figures are means and the verdict is the commonest."
 
 
 def check_section(parts: Mapping[str, Comparison]) -> Section:
@@ -33,7 +31,10 @@ def check_section(parts: Mapping[str, Comparison]) -> Section:
     for ending, part in parts.items():
         if len(rows := part.checks.dropna(subset="measured")):
             caption = CAPTION.format(part.datasets[0])
-            blocks += [Picture(f"check{ending}", caption, partial(by_step, rows)), _table(rows, ending)]
+            blocks += [
+                Picture(f"check{ending}", caption, partial(by_step, rows)),
+                _table(rows, ending, bool((part.values["runs"] > 1).any())),
+            ]
     return Section("Measured against modelled", blocks=blocks)
 
 
@@ -59,7 +60,7 @@ def by_step(checks: pd.DataFrame) -> Figure:
     return figure
 
 
-def _table(checks: pd.DataFrame, ending: str) -> ReportTable:
+def _table(checks: pd.DataFrame, ending: str, seeds: bool) -> ReportTable:
     rows = checks[checks["step"].isin(["1", ALL])]
     labels = ["model"] * (rows["model"].nunique() > 1) + ["column", "source", "step"]
 
@@ -77,4 +78,4 @@ def _table(checks: pd.DataFrame, ending: str) -> ReportTable:
         verdict=rows["verdict"].str.replace("_", " "),
     )
     title = f"The check on {rows['dataset'].iloc[0]}"
-    return ReportTable(f"check{ending}", title, TABLE_CAPTION, cells, len(labels), rows)
+    return ReportTable(f"check{ending}", title, TABLE_CAPTION + OVER_SEEDS * seeds, cells, len(labels), rows)

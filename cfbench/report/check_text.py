@@ -108,13 +108,14 @@ def _reasons(judgement: Judgement) -> str:
     # An effect that builds up is told where it is largest.
     clear = single["measured"].abs().where(single["measured_low"] * single["measured_high"] > 0, 0.0)
     step = clear.idxmax() if clear.max() > 2 * abs(single["measured"].iloc[0]) else "1"
-    text = _comparison(judgement, str(step))
-    if total["verdict"] != steps.loc[step, "verdict"]:
+    first = steps.loc["1", "verdict"]
+    text = _comparison(judgement, str(step)) + (f": {SAYS[first]}." if step == "1" else ".")
+    if step != "1" or total["verdict"] != first:
         times = f"{_short(total['ratio'])} times the data's" + _between(total["low"], total["high"])
         told = f"its response is {times}: " if math.isfinite(total["high"]) or total["low"] > 0 else ""
         says = SAYS[total["verdict"]] if told else "the data shows no clear effect to compare with"
         text += f" Summed over {len(single)} steps, {told}{says}."
-    elif judgement.verdict != total["verdict"]:
+    if step != "1" and judgement.verdict != total["verdict"]:
         text += f" At the first step {SAYS[judgement.verdict]}."
     return text + _advice(judgement) * (judgement.verdict == UNDECIDED)
 
@@ -122,13 +123,13 @@ def _reasons(judgement: Judgement) -> str:
 def _comparison(judgement: Judgement, step: str) -> str:
     facts, row = judgement.facts, judgement.steps.loc[step]
     values = row[["measured", "measured_low", "measured_high", "modelled"]].to_numpy(float)
-    says, where = SAYS[row["verdict"]], "experiment" if facts.source == "experiment" else "data"
+    where = "experiment" if facts.source == "experiment" else "data"
     if not judgement.is_lever:
-        measured, low, high, modelled = (_short(100 * value) for value in values)
+        share, low, high, carried = (_short(100 * value) for value in values)
         later = "the next step" if step == "1" else f"step {step}"
         return (
-            f"Of a surprise in {judgement.name}, {measured}% ({low} to {high}) carries over to {later} in "
-            f"your data. This model carries {modelled}%: {says}."
+            f"Of a surprise in {judgement.name}, {share}% ({low} to {high}) carries over to {later} in "
+            f"your data. This model carries {carried}%"
         )
     if step != "1" and facts.source == "experiment":  # by then the lever has also reacted to the target
         amount = _round(facts.surprise_high)
@@ -143,8 +144,7 @@ def _comparison(judgement: Judgement, step: str) -> str:
     effect = f"adds {amounts} to" if sign > 0 else f"takes {amounts} off"
     later = "" if step == "1" else f" at step {step}"
     return (
-        f"{change} {effect} {facts.target}{later} in your {where}. "
-        f"This model says {_short(modelled)}{unit}: {says}."
+        f"{change} {effect} {facts.target}{later} in your {where}. This model says {_short(modelled)}{unit}"
     )
 
 

@@ -32,6 +32,8 @@ GOLDEN_RATIO = 0.618033988749895
 class Modelled(NamedTuple):
     theta: Tensor  # [steps]
     covariances: Tensor  # [3, steps, steps], of the sample of series and origins
+    # ∂θ̂ ÷ ∂π [steps, steps]: θ̂ is taken along the estimated path, so it shares a part of θ's sampling error
+    by_path: Tensor
 
 
 class Asker:
@@ -109,7 +111,9 @@ def modelled(sources: Sources, finding: Finding, asker: Asker, origins: Sequence
         response, influence = carry @ response, influence @ carry.T
     if not response.isfinite().all():
         return None
-    return Modelled(response, Clusters.of(squares[..., 0]).covariances(influence))
+    # β̂ of θ̂ = π ∗ β̂, without the directions in which the path is too weak to show it.
+    held = torch.linalg.pinv(toeplitz(path), rtol=1e-2) @ response
+    return Modelled(response, Clusters.of(squares[..., 0]).covariances(influence), toeplitz(held))
 
 
 def lever_path(measured: Measured, lever: Variable) -> Tensor:

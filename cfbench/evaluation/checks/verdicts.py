@@ -46,11 +46,8 @@ def rows(sources: Sources, finding: Finding, modelled: Modelled | None) -> list[
 
 def _compared(finding: Finding, measured: Measured, modelled: Modelled | None, weights: Tensor) -> Row:
     value, quantile = float(weights @ measured.theta), measured.clusters.quantile()
-    # θ̂ is taken along the estimated path π, so it shares a part of θ's sampling error.
-    per_unit = (
-        (modelled.theta[0] / lever_path(measured, finding.variable)[0]).nan_to_num(0.0) if modelled else 0
-    )
-    both = torch.stack([torch.cat([0 * weights, per_unit * weights]), torch.cat([weights, 0 * weights])])
+    shared = weights @ modelled.by_path if modelled else 0 * weights
+    both = torch.stack([torch.cat([0 * weights, shared]), torch.cat([weights, 0 * weights])])
     covariances = both @ measured.covariances @ both.T
     margin = quantile * float(covariances[:, 1, 1].max().clamp(min=0).sqrt())
     row: Row = {"measured": value, "measured_low": value - margin, "measured_high": value + margin}
