@@ -45,7 +45,9 @@ class Grid:
         differs = matrix[places] != values
         if differs.any():
             rivals = np.flatnonzero(places == places[differs.argmax()])
-            pair = np.flatnonzero(given)[[rivals[0], rivals[values[rivals] != values[rivals[0]]][0]]]
+            theirs = values[rivals]
+            other = int(np.argmax(theirs != theirs[0]))
+            pair = np.flatnonzero(given)[rivals[[0, other]]]
             raise clash(*(pair if isinstance(self.positions, slice) else self.positions[pair]).tolist())
         return matrix.reshape(self.shape)
 
