@@ -28,7 +28,7 @@ from cfbench.randomness import stream
 
 WEEK, BURN_IN = 7, 200
 MEMORY = (0.28, 0.2, 0.15, 0.11, 0.09, 0.08, 0.07)
-WEEKEND = 0.05  # what the log price rises by
+WEEKEND_PRICE, WEEKEND_DEMAND = 0.12, 0.5  # rises in logs: busy days are dear ones
 PROMOTED_SHARE, DISCOUNT = 0.15, 0.2
 POLICIES: dict[str, Callable[[Tensor], Tensor]] = {
     "linear": lambda excess: 0.5 * excess,
@@ -85,7 +85,7 @@ class Pricing(Simulator):
         day = (torch.arange(steps) - BURN_IN) % WEEK  # from a Monday
         promo = (torch.special.ndtr(normal(series, steps)) < PROMOTED_SHARE * bool(self.lift)).double()
         randomised = self.experiment * normal(series, steps).sign()
-        log_price = WEEKEND * (day >= 5) + self.surprise * normal(series, steps) + randomised
+        log_price = WEEKEND_PRICE * (day >= 5) + self.surprise * normal(series, steps) + randomised
         log_price += math.log(1 - DISCOUNT) * promo
         excess = rest + math.log1p(self.lift) * promo  # of the log units over their usual level
         for step in range(WEEK, steps):
@@ -93,7 +93,7 @@ class Pricing(Simulator):
             excess[:, step] += self.elasticity * log_price[:, step]
 
         usual_price, kept = 3 * (0.3 * normal(series, 1)).exp(), slice(BURN_IN, None)
-        week = 0.15 * torch.sin(2 * math.pi * day[kept] / WEEK)
+        week = WEEKEND_DEMAND * (day[kept] >= 5)
         base = math.log(100) + 0.5 * normal(series, 1) + week - self.elasticity * usual_price.log()
         levers = {"price": usual_price * log_price[:, kept].exp(), "promo": promo[:, kept]}
         oracle = DemandOracle(LinearOracle(system, noise[:, kept]), base, levers, self.elasticity, self.lift)
