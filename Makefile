@@ -11,7 +11,7 @@ run: .venv/installed
 	$(BIN)/python train.py $(or $(ARGS),dataset=pricing)
 
 test: lint wheel
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -67,6 +67,14 @@ def test_a_day_in_each_row(names, layout):
     assert panel.values.tolist() == [values.tolist()] and panel.clock.label(len(values)) == "2024-01-11"
 
 
+def test_years_or_days_in_the_header_with_their_parts_down_the_side(tmp_path):
+    months = pd.read_csv(FAULTS / "year_by_month.csv", index_col=0)
+    hours = pd.DataFrame(np.arange(240).reshape(10, 24) + 0.5, DAYS.astype(str))
+    for table, name in ((months, "Monat"), (hours, "hour")):
+        table.T.to_csv(tmp_path / "a.csv", index_label=name)
+        assert read_panel(tmp_path / "a.csv")[0].values.tolist() == [table.to_numpy().ravel().tolist()]
+
+
 @pytest.mark.parametrize("tickers", [["AA"], ["AA", "BB"]])
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_two_header_rows_are_read_as_their_frame_is(tmp_path, tickers, suffix):

@@ -62,7 +62,9 @@ def read_clock(table: Table, columns: Sequence[str], series: np.ndarray) -> tupl
 def _on_integers(table: Table, times: Times, series: np.ndarray) -> tuple[Clock, np.ndarray, np.ndarray]:
     moments = np.asarray(times.readings)
     if np.abs(moments).max() > 2**53:
-        raise times.error(table, np.abs(moments) > 2**53, "is too large for a step number.")
+        raise times.error(
+            table, np.abs(moments) > 2**53, "is too large for a step number. Set dataset.time=."
+        )
     if (moments % 1).any():
         order = moments.argsort()
         distances = np.diff(moments[order])
@@ -157,7 +159,9 @@ def _localised(
     zone = table.layout.timezone
     summer, winter = (wall.tz_localize(zone, np.full(len(wall), dst), "NaT") for dst in (True, False))
     if summer.hasnans:
-        raise times.error(table, summer.isna(), f"never happened in {zone}: the clocks skipped it.")
+        raise times.error(
+            table, summer.isna(), f"never happened in {zone}: the clocks skipped it. Check dataset.timezone=."
+        )
     twice = np.flatnonzero(summer != winter)
     rows = np.flatnonzero(np.isin(times.codes, twice))
     newest_first = wall[times.codes[0]] > wall[times.codes[-1]]

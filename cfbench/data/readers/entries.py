@@ -50,7 +50,7 @@ def read_json_lines(path: Path, layout: Layout) -> Table:
         word, records = "line", {number: _json(path, number, line) for number, line in lines}
     for number, record in records.items():
         if not isinstance(record, dict):
-            raise InputError(f"{path}, {word} {number}: this is not a JSON object.")
+            raise InputError(f"{path}, {word} {number}: this is not a JSON object. Write one a line.")
     if any(isinstance(record.get("target"), list) for record in records.values()):
         return read_entries(
             str(path), records.values(), layout, path.parent, list(records) if word == "line" else None

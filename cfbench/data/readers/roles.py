@@ -43,7 +43,7 @@ def find_roles(table: Table) -> Roles:
         for name in getattr(layout, role):
             column = table.require(name, f"dataset.{role}")
             if covariates.setdefault(column, role) != role:
-                raise table.refusal(f"{column!r} cannot be both {covariates[column]} and {role}.")
+                raise table.refusal(f"{column!r} cannot be both {covariates[column]} and {role}. Choose one.")
     for name in layout.categorical:
         if table.require(name, "dataset.categorical") not in covariates:
             raise table.refusal(f"{name!r} is categorical, so name it as known, past or static too.")
@@ -60,7 +60,9 @@ def find_roles(table: Table) -> Roles:
         ids = find_ids(table, time, kinds, has_value=bool(values))
     free = {column: kind for column, kind in kinds.items() if column not in {*ids, *covariates}}
     if set(time) & {*ids, *values}:
-        raise table.refusal(f"{some_of(time)} cannot be the time and also an id or the value.")
+        raise table.refusal(
+            f"{some_of(time)} cannot be the time and also an id or the value. Set dataset.time=."
+        )
     if not time and (ids or not layout.columns):
         _require_no_clock(table, free, long=bool(ids))
     figures = [column for column, kind in free.items() if kind in FIGURES and plain_name(column) != "id"]
@@ -93,7 +95,7 @@ def find_time(table: Table, kinds: dict[str, Kind]) -> list[str]:
         if not named and len(columns := called(filled, names)) == len(names):
             return columns
     years = [column for column in filled if table.holds_years(column)]
-    parts = [column for column in filled if column not in years and _divides_a_year(table, column)]
+    parts = [column for column in filled if column not in years and table.divides_a_year(column)]
     if years and len(parts) == 1 and set(named) <= set(parts):
         return [(called(years, ["year"]) or years)[0], *parts]
     named = named[:1] or called(counting, cells.CALENDAR_NAMES)
@@ -122,7 +124,9 @@ def _find_series(table: Table, time: list[str], figures: list[str]) -> list[str]
     calendar = called(figures, [*cells.CALENDAR_NAMES, "index", "weekday", "dayofweek"]) if time else []
     series = only or [column for column in figures if column not in calendar]
     if not series:
-        raise table.refusal(f"none of {some_of(table.columns, 12)} holds numbers to forecast.")
+        raise table.refusal(
+            f"none of {some_of(table.columns, 12)} holds numbers to forecast. Set dataset.value=."
+        )
     return series
 
 
@@ -142,12 +146,6 @@ def _require_no_clock(table: Table, kinds: dict[str, Kind], long: bool) -> None:
             f"found no time column, and {suspect!r} may be a time or an id. "
             f"Set dataset.time= and dataset.id={otherwise}."
         )
-
-
-def _divides_a_year(table: Table, column: str) -> bool:
-    sample = [str(cell) for cell in table.cells[column][:24].to_pylist()]
-    named = cells.part_of_time(column) in ("period", "half", "quarter", "month", "week")
-    return cells.name_seasons(sample) or (named and max(map(len, sample)) < 4)
 
 
 def _holds_repeated_days(table: Table, column: str) -> bool:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cfbench.data.readers import numbers
-from cfbench.data.readers.cells import Kind, plain_name, tidy, usual_kind
+from cfbench.data.readers.cells import Kind, name_seasons, part_of_time, plain_name, tidy, usual_kind
 from cfbench.data.readers.layout import Layout
 from cfbench.errors import InputError, some_of
 
@@ -113,6 +113,11 @@ class Table:
     def holds_years(self, column: str) -> bool:
         sample = _spread(self.cells[column], _SAMPLE).to_pylist()
         return all(re.fullmatch(r"(?i) *(fy ?)?(1[89]|2[01])\d\d(\.0)? *", str(cell)) for cell in sample)
+
+    def divides_a_year(self, column: str) -> bool:
+        sample = [str(cell) for cell in self.cells[column][:_SAMPLE].to_pylist()]
+        named = part_of_time(column) in ("period", "half", "quarter", "month", "week")
+        return name_seasons(sample) or (named and max(map(len, sample)) < 4)
 
     def taken(self, column: str, positions: np.ndarray) -> pa.ChunkedArray:
         """Cells in another order, as often as asked. Text is stored only once."""

@@ -116,7 +116,9 @@ def read_times(table: Table, columns: Sequence[str], dated: bool | None) -> Time
         steps = numbers.parse(figures, mark)[0] if steps is None else steps
         times = Times(codes, text, steps)
         if not np.isfinite(steps).all():
-            raise times.error(table, ~np.isfinite(steps), "is not a step number.")
+            raise times.error(
+                table, ~np.isfinite(steps), "is not a step number. Correct it, or set dataset.time=."
+            )
         numbered = dated is False or (listed and numbered_by_year(steps))
         found = None if numbered else written.from_numbers(steps, columns[0], bool(dated))
         if found:
@@ -133,13 +135,12 @@ def read_times(table: Table, columns: Sequence[str], dated: bool | None) -> Time
     if first.wall.hasnans:
         raise times.error(table, first.wall.isna(), "is not a date. Write dates as in 2024-01-31 13:30.")
     leap_week = pc.match_substring_regex(text, r"(?i)^\d{4}[-/ ]?w?53$").to_numpy(zero_copy_only=False)
-    if (
-        leap_week.any()
-        and (leap_week := leap_week & (first.wall.isocalendar().week != 53).to_numpy(bool)).any()
-    ):
+    if leap_week.any():
+        leap_week = leap_week & (first.wall.isocalendar().week != 53).to_numpy(bool)
+    if leap_week.any():
         raise times.error(table, leap_week, f"is no ISO week, as that year has 52. {LISTING}")
     if first.minutes is not None and np.isnan(first.minutes).any():
-        raise times.error(table, np.isnan(first.minutes), "has no offset from UTC, though other times do.")
+        raise times.error(table, np.isnan(first.minutes), "has no offset from UTC, as others do. Add it.")
     return times
 
 

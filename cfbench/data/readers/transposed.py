@@ -17,6 +17,10 @@ TIME, VALUE = "(header)", "(cells)"  # the columns that the long table gains
 HEADER = "header"  # in dataset.time, it stands for the names of the columns of numbers
 # Years, or numbered steps such as M4's V2, V3 and M5's d_1, d_2.
 _NUMBERED = re.compile(r"(?i)(?:(?:v|d|t|w|day|week|month|step)[_ ]?|(?=(?:18|19|20|21)\d\d$))(\d+)")
+_OF_A_DAY = re.compile(r"(?i)(h|he|hour)?[_ ]?\d{1,3}|\d\d?:\d\d(:00)?")
+type Reading = tuple[
+    list[str], dict[str, str]
+]  # the columns of the time, and the time that each header stands for
 
 
 def made_long(table: Table) -> Table:
@@ -25,66 +29,87 @@ def made_long(table: Table) -> Table:
     asked = HEADER in layout.time and not table.find(HEADER)
     if not asked and (layout.time or layout.value):
         return table
-    time, times = _as_asked(table) if asked else _as_found(table)
-    if not times:
+    reading = (
+        _as_asked(table) if asked else _whole_times(table) or _parts_of_years(table) or _parts_of_days(table)
+    )
+    if reading is None:
         return table
+    (time, times), in_parts = reading, len(reading[0]) > 1
     others = [column for column in table.columns if column not in times]
     ids = [table.require(name, "dataset.id") for name in layout.id]
-    if not ids and not time:
+    if not ids and not in_parts:
         ids = _telling_rows_apart(table, others)
     if ids:
         table.series_at = lambda position: "/".join(table.texts(name)[position % len(table)] for name in ids)
-    table.notes.append(f"Each row is a {'stretch of a ' * bool(time)}series, with the times in the header.")
+    table.notes.append(
+        "The header holds a part of the time."
+        if in_parts
+        else "Each row is a series, with the times in the header."
+    )
 
     rows = np.tile(np.arange(len(table)), len(times))
     steps = np.repeat(np.arange(len(times), dtype=np.int32), len(table))
     long = {column: table.taken(column, rows) for column in others}
     long[TIME] = pa.chunked_array([pa.DictionaryArray.from_arrays(steps, list(times.values()))])
     long[VALUE] = pa.chunked_array([table.numbers(*times)])
-    layout = replace(layout, id=ids, time=[*time, TIME], value=VALUE)
+    layout = replace(layout, id=ids, time=time, value=VALUE)
     return replace(table, cells=long, rows=np.asarray(table.rows)[rows], layout=layout)
 
 
-def _as_asked(table: Table) -> tuple[list[str], dict[str, str]]:
-    """The columns that hold the rest of the time, and the time that each header stands for."""
+def _as_asked(table: Table) -> Reading:
     layout = table.layout
-    time = [table.require(name, "dataset.time") for name in layout.time if name != HEADER]
+    time = [TIME if name == HEADER else table.require(name, "dataset.time") for name in layout.time]
     kinds = table.kinds_besides([*time, *filter(None, map(table.find, (*layout.id, *layout.static)))])
     columns = [column for column, kind in kinds.items() if kind in (*FIGURES, "blank")]
-    if time or all(kind_of(column) == "date" for column in columns):
-        return time, {column: column for column in columns}
-    return time, {column: str(step) for step, column in enumerate(columns, 1)}
+    as_written = len(time) > 1 or all(kind_of(column) == "date" for column in columns)
+    return time, {column: column if as_written else str(step) for step, column in enumerate(columns, 1)}
 
 
-def _as_found(table: Table) -> tuple[list[str], dict[str, str]]:
-    """As `_as_asked`; nothing unless there is a run of times in the header."""
-    dates = {column: column for column in table.columns if kind_of(column) == "date"}
-    numbered = {column: match[1] for column in table.columns[1:] if (match := _NUMBERED.fullmatch(column))}
-    in_a_run = len(numbered) >= 3 and (np.diff(np.array(list(numbered.values()), float)) == 1).all()
-    seasons = {column: column for column in table.columns if cells.name_seasons([column])}
-    hours = {
-        c: c for c in table.columns if kind_of(c) == "time" or re.fullmatch(r"(?i)(h|he|hour)?[_ ]?\d\d?", c)
-    }
-    times = (
-        dates if len(dates) >= 3 else numbered if in_a_run else seasons if len(seasons) in (4, 12) else hours
+def _whole_times(table: Table) -> Reading | None:
+    """Dates, years or numbered steps. A column of months or hours beside them completes the time."""
+    times = {column: column for column in table.columns if kind_of(column) == "date"}
+    dated = len(times) >= 3
+    if not dated:
+        times = {column: match[1] for column in table.columns[1:] if (match := _NUMBERED.fullmatch(column))}
+        if len(times) < 3 or (np.diff(np.array(list(times.values()), float)) != 1).any():
+            return None
+    kinds = table.kinds_besides(times)
+    for column, kind in kinds.items():
+        if (
+            (kind == "time" or cells.part_of_time(column) == "hour")
+            if dated
+            else table.divides_a_year(column)
+        ):
+            return ([TIME, column], times) if dated or next(iter(times)).isdecimal() else None
+    has_clock = "date" in kinds.values() or called(kinds, cells.TIME_NAMES)
+    has_ids = kinds and (dated or table.layout.id or "text" in kinds.values())
+    return ([TIME], times) if has_ids and not has_clock else None
+
+
+def _parts_of_years(table: Table) -> Reading | None:
+    """Months or quarters: of the year in each row, or else numbered steps."""
+    names = [column for column in table.columns if cells.name_seasons([column])]
+    kinds = table.kinds_besides(names) if len(names) in (4, 12) else {}
+    if years := [column for column in kinds if table.holds_years(column)]:
+        return [years[0], TIME], {name: name for name in names}
+    is_timeless = (
+        "text" in kinds.values() and "date" not in kinds.values() and not called(kinds, cells.TIME_NAMES)
     )
-    kinds = table.kinds_besides(times) if times else {}
-    days = [column for column, kind in kinds.items() if kind == "date"]
-    if times is hours:
-        if len(days) != 1 or len(hours) not in cells.STEPS_IN_A_DAY or table.layout.columns:
-            return [], {}
-        if any(re.fullmatch(r"(?i)h?[1-9]", column) for column in hours) and "0" not in hours:
-            raise table.refusal(
-                f"the {len(hours)} numbered columns may be series, or the times of a day. Set "
-                f"dataset.time={days[0] or 'to the dates'} or dataset.time=[{days[0]},{HEADER}]."
-            )
-        return ([], {}) if "0" in hours else (days, hours)
-    if times is seasons and (years := [column for column in kinds if table.holds_years(column)]):
-        return years[:1], seasons
-    has_clock = days or called(kinds, cells.TIME_NAMES)
-    if not kinds or has_clock or not (times is dates or table.layout.id or "text" in kinds.values()):
-        return [], {}
-    return [], {name: str(step) for step, name in enumerate(seasons, 1)} if times is seasons else times
+    return ([TIME], {name: str(step) for step, name in enumerate(names, 1)}) if is_timeless else None
+
+
+def _parts_of_days(table: Table) -> Reading | None:
+    """Times of the day in each row. Columns numbered from 0 are series, as a DataFrame's are."""
+    names = [column for column in table.columns if _OF_A_DAY.fullmatch(column)]
+    if len(names) not in cells.STEPS_IN_A_DAY or "0" in names or table.layout.columns:
+        return None
+    days = [column for column, kind in table.kinds_besides(names).items() if kind == "date"]
+    if len(days) == 1 and {"1", "h1", "H1"} & set(names):
+        raise table.refusal(
+            f"the {len(names)} numbered columns may be series, or the times of a day. Set "
+            f"dataset.time={days[0]} or dataset.time=[{days[0]},{HEADER}]."
+        )
+    return ([days[0], TIME], {name: name for name in names}) if len(days) == 1 else None
 
 
 def _telling_rows_apart(table: Table, columns: list[str]) -> list[str]:
