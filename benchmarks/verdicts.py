@@ -238,13 +238,16 @@ def cost() -> None:
         ).min()
         rows.append({"dataset": name, "neither s": times["neither"], **(times[1:] / times["neither"])})
     show(rows)
-    dataset, calls = cfbench.Pricing().load(0), {}
+    dataset, asked = cfbench.Pricing().load(0), []
     trees = boosted_trees(dataset.train.to_frame())
+
+    def counted(history: pd.DataFrame, future: pd.DataFrame) -> pd.DataFrame:
+        asked.append(checks)
+        return trees(history, future)
+
     for checks in (False, True):
-        asked = []
-        cfbench.audit(lambda h, f, asked=asked: asked.append(1) or trees(h, f), dataset, checks=checks)
-        calls["with the check" if checks else "calls of an outside model without it"] = len(asked)
-    show([calls])
+        cfbench.audit(counted, dataset, checks=checks)
+    show([{"calls of an outside model": asked.count(False), "with the check": asked.count(True)}])
 
 
 def scale() -> None:
