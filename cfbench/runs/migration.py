@@ -60,8 +60,12 @@ def config(saved: dict[str, Any], version: int) -> tuple[dict[str, Any], str]:
         name = str(model.get("_target_")).rpartition(".")[2]
         left_out = ("slips" if name in NETWORKS else "hedge" if name == "SSM" else None, 0)
         hashed["model"] = {key: value for key, value in model.items() if (key, value) != left_out}
+    config = _settings(saved)
+    if "trainer" in config and config["model"].get("dropout", 0.0) is None:
+        # DeepAR chose its own, by the length of its training.
+        config["model"]["dropout"] = 0.15 if (config["trainer"].get("max_steps") or 0) > 3000 else 0.0
     added = {"checks": True} if "trainer" in saved else {}
-    return _settings(saved) | added, digest(hashed)
+    return config | added, digest(hashed)
 
 
 def _settings(node: Any) -> Any:

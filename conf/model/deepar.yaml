@@ -2,7 +2,7 @@
 _target_: cfbench.DeepAR
 width: 40
 layers: 2
-dropout: null # by default 0.15 in a training of over 3,000 steps, and otherwise 0
+dropout: 0.0
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season
 slips: 0.0 # the share of training windows with time-shift or amplitude augmentation, in hourly or finer data

@@ -14,7 +14,7 @@ from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, ModelError
 from cfbench.models.interface import FitSettings, Training
-from cfbench.models.neural import dropout, training
+from cfbench.models.neural import dropout
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.decoding import sample_levels
 from cfbench.models.neural.heads import BinnedHead, StudentTHead
@@ -239,14 +239,3 @@ def test_without_covariates_half_the_augmented_windows_change_in_amplitude():
     earlier = values[:, : spec.history - 120]
     torch.testing.assert_close(earlier, earlier.round(), atol=1e-5, rtol=0)
     assert values[:, : spec.history].min() > -1e-5
-
-
-@pytest.mark.parametrize(
-    ("given", "steps", "expected"),
-    [(None, None, 0), (None, 3000, 0), (None, 5000, 0.15), (0, 5000, 0), (0.3, 9, 0.3)],
-)
-def test_deepar_takes_dropout_by_itself_only_in_a_long_training(given, steps, expected, monkeypatch):
-    monkeypatch.setattr(training, "train", lambda models, *_: models)
-    plan = FitSettings(3, replicas=1, training=Training(steps))
-    (replica,) = cfbench.DeepAR(dropout=given).fit(panel_of(noise(2, 60)), plan)
-    assert replica.model.network.dropout.share == expected

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from cfbench.errors import require_count, require_share
-from cfbench.models.interface import Training
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
 from cfbench.models.neural.window_spec import CALENDAR_CYCLES
 from cfbench.preprocessing.target import ADJUSTMENTS
-
-LONG_STEPS, LONG_DROPOUT = 3000, 0.15
 
 
 class DeepARNetwork(StepNetwork):
@@ -74,13 +72,11 @@ class DeepARNetwork(StepNetwork):
 
 
 class DeepAR(Neural):
-    """A `dropout` of None is 0.15 in a training of over 3,000 steps, and 0 in a shorter one."""
-
     def __init__(
         self,
         width: int = 40,
         layers: int = 2,
-        dropout: float | None = None,
+        dropout: float = 0.0,
         context: int | None = None,
         target: str = "auto",
         slips: float = 0.0,
@@ -91,11 +87,10 @@ class DeepAR(Neural):
         calendar_cycles: int = CALENDAR_CYCLES,
     ) -> None:
         require_count("model.layers", layers, most=16)
-        if dropout is not None:
-            require_share("model.dropout", dropout)
+        require_share("model.dropout", dropout)
         self.layers, self.dropout = layers, dropout
         super().__init__(
-            DeepARNetwork,
+            partial(DeepARNetwork, layers=layers, dropout=dropout),
             width,
             None,
             context,
@@ -107,7 +102,3 @@ class DeepAR(Neural):
             scale_floor,
             calendar_cycles,
         )
-
-    def _network(self, sizes: Sizes, training: Training) -> nn.Module:
-        by_rule = LONG_DROPOUT if (training.max_steps or 0) > LONG_STEPS else 0.0
-        return DeepARNetwork(sizes, self.layers, by_rule if self.dropout is None else self.dropout)

@@ -124,13 +124,10 @@ class Neural(Forecaster):
             model, TargetTransform.restore(state["transform"]), state["horizon"], training.device
         )
 
-    def _network(self, sizes: Sizes, training: Training) -> nn.Module:
-        return self.network(sizes)
-
     def _build(self, spec: WindowSpec, horizon: int, training: Training, seed: int, replica: int) -> Model:
         head = StudentTHead() if self.bins is None else BinnedHead(self.bins)
         with global_generator.keyed(seed, replica, "weights"):
-            network = self._network(Sizes(self.width, head.outputs, spec.context, horizon), training)
+            network = self.network(Sizes(self.width, head.outputs, spec.context, horizon))
             if not isinstance(network, StepNetwork | HorizonNetwork):
                 raise InputError(f"{type(network).__name__} must be a cfbench.StepNetwork or HorizonNetwork.")
             if isinstance(network, HorizonNetwork):
