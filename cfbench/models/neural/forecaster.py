@@ -80,10 +80,7 @@ class Neural(Forecaster):
         if self.scale_floor:
             spec = replace(spec, least_scale=least_scale(train, spec.season, bool(transform.log.any())))
         device = settings.training.device
-        models = [
-            self._build(spec, settings.horizon, settings.training, settings.seed, k)
-            for k in range(settings.replicas)
-        ]
+        models = [self._build(spec, settings.horizon, settings.seed, k) for k in range(settings.replicas)]
         models[0].require_sound_network()
         from cfbench.models.neural import training  # Lightning takes seconds to import
 
@@ -118,13 +115,13 @@ class Neural(Forecaster):
         )
 
     def restore(self, state: State, training: Training) -> Replica:
-        model = self._build(WindowSpec.restore(state["spec"]), state["horizon"], training, seed=0, replica=0)
+        model = self._build(WindowSpec.restore(state["spec"]), state["horizon"], seed=0, replica=0)
         model.load_state_dict(state["weights"])
         return NeuralReplica(
             model, TargetTransform.restore(state["transform"]), state["horizon"], training.device
         )
 
-    def _build(self, spec: WindowSpec, horizon: int, training: Training, seed: int, replica: int) -> Model:
+    def _build(self, spec: WindowSpec, horizon: int, seed: int, replica: int) -> Model:
         head = StudentTHead() if self.bins is None else BinnedHead(self.bins)
         with global_generator.keyed(seed, replica, "weights"):
             network = self.network(Sizes(self.width, head.outputs, spec.context, horizon))
