@@ -109,12 +109,14 @@ def _reasons(judgement: Judgement) -> str:
     clear = single["measured"].abs().where(single["measured_low"] * single["measured_high"] > 0, 0.0)
     step = clear.idxmax() if clear.max() > 2 * abs(single["measured"].iloc[0]) else "1"
     first = steps.loc["1", "verdict"]
-    text = _comparison(judgement, str(step)) + (f": {SAYS[first]}." if step == "1" else ".")
+    later_only = step == "1" and first == AGREES and total["verdict"] in FLAGS
+    ending = ", which is right at first." if later_only else f": {SAYS[first]}." if step == "1" else "."
+    text = _comparison(judgement, str(step)) + ending
     if step != "1" or total["verdict"] != first:
         times = f"{_short(total['ratio'])} times the data's" + _between(total["low"], total["high"])
         told = f"its response is {times}: " if math.isfinite(total["high"]) or total["low"] > 0 else ""
         says = SAYS[total["verdict"]] if told else "the data shows no clear effect to compare with"
-        text += f" Summed over {len(single)} steps, {told}{says}."
+        text += f" {'But summed' if later_only else 'Summed'} over {len(single)} steps, {told}{says}."
     if step != "1" and judgement.verdict != total["verdict"]:
         text += f" At the first step {SAYS[judgement.verdict]}."
     return text + _advice(judgement) * (judgement.verdict == UNDECIDED)
