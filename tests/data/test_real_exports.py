@@ -67,6 +67,16 @@ def test_a_day_in_each_row(names, layout):
     assert panel.values.tolist() == [values.tolist()] and panel.clock.label(len(values)) == "2024-01-11"
 
 
+def test_columns_in_another_order_a_month_less_or_a_total_change_no_layout(tmp_path):
+    def shape(text):
+        (tmp_path / "a.csv").write_text(text)
+        return read_panel(tmp_path / "a.csv")[0].values.shape
+
+    assert shape(pd.read_csv(FAULTS / "m5_wide.csv").iloc[:, ::-1].to_csv(index=False)) == (6, 100)
+    assert shape(pd.read_csv(FAULTS / "year_by_month.csv").iloc[:, :-1].to_csv(index=False)) == (1, 239)
+    assert shape((FAULTS / "blank_id_part.csv").read_text() + "Total," + ",80" * 60 + "\n") == (4, 60)
+
+
 def test_years_or_days_in_the_header_with_their_parts_down_the_side(tmp_path):
     months = pd.read_csv(FAULTS / "year_by_month.csv", index_col=0)
     hours = pd.DataFrame(np.arange(240).reshape(10, 24) + 0.5, DAYS.astype(str))

@@ -152,13 +152,13 @@ def _footer(table: Table, empty: np.ndarray) -> list[int]:
     for position in filled[:0:-1][:HEAD_ROWS].tolist():
         row, first = cells_at(position), _shape(cells_at(int(filled[0])))
         shape = _shape(row)
+        pairs = _pairs(shape, first)
         remark = shape.strip() == "t" and (len(columns) > 1 or row[0].startswith("```"))
         total = any(map(_TOTAL.fullmatch, row)) and any(
-            (usual == "d" and cell != "d") or (usual == "n" and cell == "t")
-            for cell, usual in _pairs(shape, first)
+            (usual == "d" and cell != "d") or (usual == "n" and cell == "t") for cell, usual in pairs
         )
         # With step numbers, the empty cell is the one between the word and the sum.
-        total |= bool(_TOTAL.fullmatch(row[0]) and re.fullmatch("t +n+", shape) and " " not in first)
+        total |= bool(_TOTAL.fullmatch(row[0]) and re.fullmatch("t +n+", shape) and (" ", " ") not in pairs)
         if not (remark or total):
             break
         footer.append(position)

@@ -70,8 +70,12 @@ def _whole_times(table: Table) -> Reading | None:
     times = {column: column for column in table.columns if kind_of(column) == "date"}
     dated = len(times) >= 3
     if not dated:
-        times = {column: match[1] for column in table.columns[1:] if (match := _NUMBERED.fullmatch(column))}
-        if len(times) < 3 or (np.diff(np.array(list(times.values()), float)) != 1).any():
+        first = table.columns[0]  # M4 calls its ids V1
+        is_id = first in map(table.find, table.layout.id) or table.kind(first) == "text"
+        times = {
+            column: match[1] for column in table.columns[is_id:] if (match := _NUMBERED.fullmatch(column))
+        }
+        if len(times) < 3 or (np.diff(sorted(map(float, times.values()))) != 1).any():
             return None
     kinds = table.kinds_besides(times)
     for column, kind in kinds.items():
@@ -89,7 +93,7 @@ def _whole_times(table: Table) -> Reading | None:
 def _parts_of_years(table: Table) -> Reading | None:
     """Months or quarters: of the year in each row, or else numbered steps."""
     names = [column for column in table.columns if cells.name_seasons([column])]
-    kinds = table.kinds_besides(names) if len(names) in (4, 12) else {}
+    kinds = table.kinds_besides(names) if len(names) >= 3 else {}
     if years := [column for column in kinds if table.holds_years(column)]:
         return [years[0], TIME], {name: name for name in names}
     is_timeless = (
