@@ -17,7 +17,7 @@ from cfbench import pool
 
 FOLDS = 4
 TREES, SCREENING_TREES = 100, 15
-TREE_VISITS = 2e8  # rows × trees that a prediction may take
+TREE_VISITS = 1.5e8  # rows × trees that a prediction may take
 FEWEST_FOR_TREES, SCREENING_ROWS = 2_000, 8_000
 LEAST_GAIN = 0.02  # of the surprise's variance, on held-out dates
 
