@@ -36,9 +36,9 @@ torch:
 	UV_HTTP_RETRIES=0 $(INSTALL) --torch-backend auto torch 2>/dev/null || $(INSTALL) torch
 
 .venv/installed: pyproject.toml .venv/has-torch
-	$(INSTALL) -e .
+	$(INSTALL) --compile-bytecode -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/has-torch
-	$(INSTALL) -e ".[chronos,dev,wandb]"
+	$(INSTALL) --compile-bytecode -e ".[chronos,dev,wandb]"
 	touch $@ .venv/installed

@@ -42,7 +42,7 @@ def check_section(parts: Mapping[str, Comparison]) -> Section:
 def by_step(checks: pd.DataFrame) -> Figure:
     steps = checks[checks["step"] != ALL].astype({"step": int})
     groups = list(steps.groupby(["column", "source"], sort=False))[:PANELS]
-    figure, axes = style.panels(1, len(groups), (WIDTH / max(len(groups), 2), 2.8))
+    figure, axes = style.panels(1, len(groups), (WIDTH / max(len(groups), 1.5), 2.8))
     colours = colours_of(list(steps["model"].unique()))
     for ax, (_, rows) in zip(axes[0], groups, strict=True):
         data = rows.drop_duplicates("step")

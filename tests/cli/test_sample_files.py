@@ -9,6 +9,7 @@ import pytest
 
 import cfbench
 from cfbench.cli.main import main
+from cfbench.evaluation.metrics import CausalError, standard_metrics
 from tests.support import OWN_MODELS, built
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -18,6 +19,8 @@ every_model = pytest.mark.parametrize("model", OWN_MODELS)
 @cache
 def audited(model, name):
     brief = {"training": cfbench.Training(max_steps=5), "samples": 10, "workers": 1}
+    if model != "var":  # the check and the references read the data alike for every model
+        brief |= {"checks": False, "metrics": standard_metrics() | {"causal": CausalError(estimate=False)}}
     return cfbench.audit(built("model", model), INPUTS / f"{name}.csv", 7, **brief)
 
 

@@ -59,7 +59,7 @@ def test_each_job_of_a_sweep_is_one_run_of_a_group(tmp_path):
     summary = {key: value for change in log["summary"] for key, value in change["update"].items()}
     assert summary["rmse/observational"] == pytest.approx(results["value"][0])
     figures = {path.name.rsplit("_", 2)[0] for path in deepar.glob("files/media/images/figures/*.png")}
-    assert figures == {"example", "disagreement", "by_step", "worst_series", "loss"}
+    assert figures == {"check", "example", "disagreement", "by_step", "worst_series", "loss"}
     # No code, console, package list or facts about the machine.
     assert [path.name for path in (deepar / "files").iterdir()] == ["media"]
     assert not {"stats", "environment", "output_raw"} & log.keys()

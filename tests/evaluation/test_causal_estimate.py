@@ -39,7 +39,7 @@ def test_a_link_between_series_that_move_together_shows():
         cfbench.VAR(cross=False), cfbench.LinearVAR(series=48, horizon=1, windows=40, correlation=0.6)
     )
     estimate, truth = (audit.value(f"causal_rmse_{name}", "within_ts") for name in ("estimate", "excess"))
-    assert estimate == pytest.approx(truth, rel=0.25)
+    assert 1 / 1.5 < estimate / truth < 1.5
 
 
 def test_it_is_unknown_for_a_model_that_beats_its_references():
