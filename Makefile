@@ -2,6 +2,8 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 ENV := .venv
+# uv compiles no bytecode, so Python must keep its own: else every import of torch takes half a minute.
+unexport PYTHONDONTWRITEBYTECODE
 # uv keeps one copy of torch for every environment.
 INSTALL := $(BIN)/uv pip install -q --system-certs --python $(ENV)
 
@@ -36,9 +38,9 @@ torch:
 	UV_HTTP_RETRIES=0 $(INSTALL) --torch-backend auto torch 2>/dev/null || $(INSTALL) torch
 
 .venv/installed: pyproject.toml .venv/has-torch
-	$(INSTALL) --compile-bytecode -e .
+	$(INSTALL) -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/has-torch
-	$(INSTALL) --compile-bytecode -e ".[chronos,dev,wandb]"
+	$(INSTALL) -e ".[chronos,dev,wandb]"
 	touch $@ .venv/installed
