@@ -77,6 +77,11 @@ def test_columns_in_another_order_a_month_less_or_a_total_change_no_layout(tmp_p
     assert shape((FAULTS / "blank_id_part.csv").read_text() + "Total," + ",80" * 60 + "\n") == (4, 60)
 
 
+def test_a_frame_without_columns_is_refused():
+    with pytest.raises(InputError, match="holds numbers to forecast"):
+        read_panel(pd.DataFrame(index=range(3)))
+
+
 def test_years_or_days_in_the_header_with_their_parts_down_the_side(tmp_path):
     months = pd.read_csv(FAULTS / "year_by_month.csv", index_col=0)
     hours = pd.DataFrame(np.arange(240).reshape(10, 24) + 0.5, DAYS.astype(str))

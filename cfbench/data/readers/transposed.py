@@ -27,7 +27,7 @@ def made_long(table: Table) -> Table:
     """Such a table with a row for each cell. Any other table is returned as it is."""
     layout = table.layout
     asked = HEADER in layout.time and not table.find(HEADER)
-    if not asked and (layout.time or layout.value):
+    if not table.columns or (not asked and (layout.time or layout.value)):
         return table
     reading = (
         _as_asked(table) if asked else _whole_times(table) or _parts_of_years(table) or _parts_of_days(table)
