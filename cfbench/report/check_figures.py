@@ -8,7 +8,7 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cfbench.evaluation.checks.verdicts import ALL
+from cfbench.evaluation.checks.verdicts import ALL, DECIDING_STEPS
 from cfbench.report import style
 from cfbench.report.comparison import Comparison
 from cfbench.report.drawing import WIDTH, colours_of, joint_legend, short, ticks
@@ -22,7 +22,7 @@ CAPTION = (
     "the model has it. Positive columns are in logarithms, and others in their series' sizes."
 )
 TABLE_CAPTION = "The ratio is modelled ÷ measured, with its 95% interval; y is the target's own last value."
-OVER_SEEDS = " Over several seeds, figures are means and the verdict is the commonest."
+SEEDS_CAPTION = " Over several seeds, figures are means and the verdict is the commonest."
 
 
 def check_section(parts: Mapping[str, Comparison]) -> Section:
@@ -61,7 +61,7 @@ def by_step(checks: pd.DataFrame) -> Figure:
 
 
 def _table(checks: pd.DataFrame, ending: str, seeds: bool) -> ReportTable:
-    rows = checks[checks["step"].isin(["1", ALL])]
+    rows = checks[checks["step"].isin(DECIDING_STEPS)]
     labels = ["model"] * (rows["model"].nunique() > 1) + ["column", "source", "step"]
 
     def texts(value: str, low: str, high: str) -> list[str]:
@@ -78,4 +78,6 @@ def _table(checks: pd.DataFrame, ending: str, seeds: bool) -> ReportTable:
         verdict=rows["verdict"].str.replace("_", " "),
     )
     title = f"The check on {rows['dataset'].iloc[0]}"
-    return ReportTable(f"check{ending}", title, TABLE_CAPTION + OVER_SEEDS * seeds, cells, len(labels), rows)
+    return ReportTable(
+        f"check{ending}", title, TABLE_CAPTION + SEEDS_CAPTION * seeds, cells, len(labels), rows
+    )

@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from cfbench.evaluation.checks.verdicts import AGREES, ALL, FLAGS, UNDECIDED
+from cfbench.evaluation.checks.verdicts import AGREES, ALL, DECIDING_STEPS, FLAGS, PRECEDENCE, UNDECIDED
+from cfbench.report.summary import with_and
 
 COLUMNS_TOLD = 4
 SAYS = {
@@ -38,9 +39,7 @@ class Judgement:
 
     @property
     def verdict(self) -> str:
-        """A fault at the first step or in the sum counts; else agreement at either."""
-        both = self.steps.loc[["1", ALL], "verdict"].tolist()
-        return next((verdict for verdict in (*FLAGS, AGREES) if verdict in both), UNDECIDED)
+        return min(self.steps.loc[DECIDING_STEPS, "verdict"], key=PRECEDENCE.index)
 
     @property
     def is_lever(self) -> bool:
@@ -58,9 +57,8 @@ def judgements(checks: pd.DataFrame, details: pd.DataFrame) -> list[Judgement]:
     # Surprises may be confounded, so they overrule only an experiment that could not be measured.
     found.sort(key=lambda one: (pd.isna(one.facts.cause), one.facts.source == "experiment"))
     best = {judgement.facts.column: judgement for judgement in found}
-    order = (*FLAGS, AGREES, UNDECIDED)
     in_order = map(best.__getitem__, details["column"].unique())
-    return sorted(in_order, key=lambda one: (not one.is_lever, order.index(one.verdict)))
+    return sorted(in_order, key=lambda one: (not one.is_lever, PRECEDENCE.index(one.verdict)))
 
 
 def paragraphs(checks: pd.DataFrame, details: pd.DataFrame) -> list[str]:
@@ -96,30 +94,41 @@ def _answer(found: list[Judgement]) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    names = names if len(names) <= COLUMNS_TOLD else [*names[:3], f"{len(names) - 3} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return with_and(names if len(names) <= COLUMNS_TOLD else [*names[:3], f"{len(names) - 3} more"])
 
 
 def _reasons(judgement: Judgement) -> str:
     facts, steps = judgement.facts, judgement.steps
     if pd.notna(facts.cause):
         return f"There is no verdict on {judgement.name}: {_cause(facts)}.{_advice(judgement)}"
-    single, total = steps.drop(ALL), steps.loc[ALL]
     # An effect that builds up is told where it is largest.
+    single = steps.drop(ALL)
     clear = single["measured"].abs().where(single["measured_low"] * single["measured_high"] > 0, 0.0)
-    step = clear.idxmax() if clear.max() > 2 * abs(single["measured"].iloc[0]) else "1"
-    first = steps.loc["1", "verdict"]
-    later_only = step == "1" and first == AGREES and total["verdict"] in FLAGS
-    ending = ", which is right at first." if later_only else f": {SAYS[first]}." if step == "1" else "."
-    text = _comparison(judgement, str(step)) + ending
-    if step != "1" or total["verdict"] != first:
-        times = f"{_short(total['ratio'])} times the data's" + _between(total["low"], total["high"])
-        told = f"its response is {times}: " if math.isfinite(total["high"]) or total["low"] > 0 else ""
-        says = SAYS[total["verdict"]] if told else "the data shows no clear effect to compare with"
-        text += f" {'But summed' if later_only else 'Summed'} over {len(single)} steps, {told}{says}."
-    if step != "1" and judgement.verdict != total["verdict"]:
-        text += f" At the first step {SAYS[judgement.verdict]}."
+    builds_up = clear.max() > 2 * abs(single["measured"].iloc[0])
+    text = _delayed(judgement, str(clear.idxmax())) if builds_up else _immediate(judgement)
     return text + _advice(judgement) * (judgement.verdict == UNDECIDED)
+
+
+def _immediate(judgement: Judgement) -> str:
+    text, (first, total) = _comparison(judgement, "1"), judgement.steps.loc[DECIDING_STEPS, "verdict"]
+    if first == AGREES and total in FLAGS:
+        return f"{text}, which is right at first. But summed {_over_all_steps(judgement)}"
+    return f"{text}: {SAYS[first]}." + ("" if total == first else f" Summed {_over_all_steps(judgement)}")
+
+
+def _delayed(judgement: Judgement, step: str) -> str:
+    text = f"{_comparison(judgement, step)}. Summed {_over_all_steps(judgement)}"
+    if judgement.verdict == judgement.steps.loc[ALL, "verdict"]:
+        return text
+    return f"{text} At the first step {SAYS[judgement.verdict]}."
+
+
+def _over_all_steps(judgement: Judgement) -> str:
+    total, span = judgement.steps.loc[ALL], f"over {len(judgement.steps) - 1} steps"
+    if not (math.isfinite(total["high"]) or total["low"] > 0):
+        return f"{span}, the data shows no clear effect to compare with."
+    times = f"{_short(total['ratio'])} times the data's{_between(total['low'], total['high'])}"
+    return f"{span}, its response is {times}: {SAYS[total['verdict']]}."
 
 
 def _comparison(judgement: Judgement, step: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cfbench.evaluation.checks.verdicts import ALL
+from cfbench.evaluation.checks.verdicts import DECIDING_STEPS, PRECEDENCE
 from cfbench.evaluation.evidence import OBSERVATIONAL
 
 # Its values come from the series itself, so unlike across_ts it means the same on data of mixed scales.
@@ -87,9 +87,18 @@ class Comparison:
         return Comparison(*(t if models is None else t[t["model"].isin(models)] for t in tables))
 
     @property
+    def decisive_checks(self) -> pd.DataFrame:
+        """On one dataset, the row that decides each column for each model. An experiment overrules."""
+        rows = self.checks[self.checks["step"].isin(DECIDING_STEPS)]
+        randomised = rows.loc[(rows["source"] == "experiment") & rows["measured"].notna(), "column"]
+        rows = rows[(rows["source"] == "experiment") == rows["column"].isin(randomised)]
+        order = rows["verdict"].map(PRECEDENCE.index).sort_values(kind="stable").index
+        return rows.loc[order].drop_duplicates(["column", "model"]).sort_index()
+
+    @property
     def unresponsive(self) -> list[str]:
         """The models of one dataset that would rank as robust only because they respond too little."""
-        decisive = self.checks[self.checks["step"].isin(["1", ALL])]
+        decisive = self.checks[self.checks["step"].isin(DECIDING_STEPS)]
         flagged = decisive.loc[decisive["verdict"].isin(["understates", "wrong_sign"]), "model"]
         response = select(self.values, "response", self.lead).set_index("model")["value"]
         return list({*flagged, *response.index[response <= LEAST_RESPONSE * response.median()]})

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from cfbench.evaluation.checks.verdicts import AGREES, ALL, UNDECIDED
+from cfbench.evaluation.checks.verdicts import AGREES, UNDECIDED
 from cfbench.evaluation.evidence import OBSERVATIONAL
 from cfbench.report.comparison import Comparison, select
 from cfbench.report.findings import HEADLINE
-from cfbench.report.summary import number
+from cfbench.report.summary import number, with_and
 
 MODELS_NAMED, COLUMNS_NAMED = 5, 3
 SEVERALFOLD = 2.0
@@ -58,21 +58,12 @@ def _on_one_dataset(part: Comparison) -> Iterator[str]:
         yield sentences
 
 
-def _decisive(part: Comparison) -> pd.DataFrame:
-    """For each column and model, the row of checks.csv that decides: a fault first, then agreement."""
-    rows = part.checks[part.checks["step"].isin(["1", ALL])]
-    randomised = rows.loc[(rows["source"] == "experiment") & rows["measured"].notna(), "column"]
-    rows = rows[(rows["source"] == "experiment") == rows["column"].isin(randomised)]
-    order = rows["verdict"].map(list(CLAUSES).index).sort_values(kind="stable").index
-    return rows.loc[order].drop_duplicates(["column", "model"]).sort_index()
-
-
 def _effect_of(column: object) -> str:
     return f"the effect of {'the last value' if column == 'y' else column}"
 
 
 def _checked(part: Comparison) -> Iterator[str]:
-    for column, rows in list(_decisive(part).groupby("column", sort=False))[:COLUMNS_NAMED]:
+    for column, rows in list(part.decisive_checks.groupby("column", sort=False))[:COLUMNS_NAMED]:
         rows = rows.assign(value=rows["ratio"].where(rows["verdict"] != UNDECIDED))
         groups = {text: rows[rows["verdict"] == verdict] for verdict, text in CLAUSES.items()}
         clauses = [text.format(_listed(own)) for text, own in groups.items() if len(own)]
@@ -108,7 +99,7 @@ def _listed(ratios: pd.DataFrame, shown: Callable[[float], str] = lambda ratio: 
         for row in ratios[:MODELS_NAMED].itertuples()
     ]
     named += [f"{len(ratios) - MODELS_NAMED:,} more"] * (len(ratios) > MODELS_NAMED)
-    return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+    return with_and(named)
 
 
 def _lowest(rows: pd.DataFrame, what: str) -> str:

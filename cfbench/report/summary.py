@@ -34,6 +34,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def with_and(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def with_deviation(mean: float, std: float) -> str:
     """The deviation has as many decimals as the mean."""
     shown = number(mean)

@@ -61,11 +61,15 @@ def config(saved: dict[str, Any], version: int) -> tuple[dict[str, Any], str]:
         left_out = ("slips" if name in NETWORKS else "hedge" if name == "SSM" else None, 0)
         hashed["model"] = {key: value for key, value in model.items() if (key, value) != left_out}
     config = _settings(saved)
-    if "trainer" in config and config["model"].get("dropout", 0.0) is None:
-        # DeepAR chose its own, by the length of its training.
-        config["model"]["dropout"] = 0.15 if (config["trainer"].get("max_steps") or 0) > 3000 else 0.0
-    added = {"checks": True} if "trainer" in saved else {}
-    return config | added, digest(hashed)
+    return _audit_settings(config) if "trainer" in config else config, digest(hashed)
+
+
+def _audit_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """An earlier DeepAR chose its own dropout, by the length of its training."""
+    model, steps = config["model"], config["trainer"].get("max_steps") or 0
+    if model.get("dropout", 0.0) is None:
+        model = model | {"dropout": 0.15 if steps > 3000 else 0.0}
+    return config | {"model": model, "checks": True}
 
 
 def _settings(node: Any) -> Any:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from cfbench.data.readers import cells
-from cfbench.data.readers.cells import FIGURES, called, kind_of
+from cfbench.data.readers.cells import FIGURES, Kind, called, kind_of
 from cfbench.data.readers.table import Table
 
 TIME, VALUE = "(header)", "(cells)"  # the columns that the long table gains
@@ -18,9 +19,11 @@ HEADER = "header"  # in dataset.time, it stands for the names of the columns of 
 # Years, or numbered steps such as M4's V2, V3 and M5's d_1, d_2.
 _NUMBERED = re.compile(r"(?i)(?:(?:v|d|t|w|day|week|month|step)[_ ]?|(?=(?:18|19|20|21)\d\d$))(\d+)")
 _OF_A_DAY = re.compile(r"(?i)(h|he|hour)?[_ ]?\d{1,3}|\d\d?:\d\d(:00)?")
-type Reading = tuple[
-    list[str], dict[str, str]
-]  # the columns of the time, and the time that each header stands for
+
+
+class Reading(NamedTuple):
+    time: list[str]  # the long table's columns that together hold it
+    times: dict[str, str]  # what each header stands for
 
 
 def made_long(table: Table) -> Table:
@@ -34,7 +37,8 @@ def made_long(table: Table) -> Table:
     )
     if reading is None:
         return table
-    (time, times), in_parts = reading, len(reading[0]) > 1
+    time, times = reading
+    in_parts = len(time) > 1
     others = [column for column in table.columns if column not in times]
     ids = [table.require(name, "dataset.id") for name in layout.id]
     if not ids and not in_parts:
@@ -62,7 +66,7 @@ def _as_asked(table: Table) -> Reading:
     kinds = table.kinds_besides([*time, *filter(None, map(table.find, (*layout.id, *layout.static)))])
     columns = [column for column, kind in kinds.items() if kind in (*FIGURES, "blank")]
     as_written = len(time) > 1 or all(kind_of(column) == "date" for column in columns)
-    return time, {column: column if as_written else str(step) for step, column in enumerate(columns, 1)}
+    return Reading(time, {name: name if as_written else str(step) for step, name in enumerate(columns, 1)})
 
 
 def _whole_times(table: Table) -> Reading | None:
@@ -84,10 +88,9 @@ def _whole_times(table: Table) -> Reading | None:
             if dated
             else table.divides_a_year(column)
         ):
-            return ([TIME, column], times) if dated or next(iter(times)).isdecimal() else None
-    has_clock = "date" in kinds.values() or called(kinds, cells.TIME_NAMES)
+            return Reading([TIME, column], times) if dated or next(iter(times)).isdecimal() else None
     has_ids = kinds and (dated or table.layout.id or "text" in kinds.values())
-    return ([TIME], times) if has_ids and not has_clock else None
+    return Reading([TIME], times) if has_ids and not _has_clock(kinds) else None
 
 
 def _parts_of_years(table: Table) -> Reading | None:
@@ -95,11 +98,9 @@ def _parts_of_years(table: Table) -> Reading | None:
     names = [column for column in table.columns if cells.name_seasons([column])]
     kinds = table.kinds_besides(names) if len(names) >= 3 else {}
     if years := [column for column in kinds if table.holds_years(column)]:
-        return [years[0], TIME], {name: name for name in names}
-    is_timeless = (
-        "text" in kinds.values() and "date" not in kinds.values() and not called(kinds, cells.TIME_NAMES)
-    )
-    return ([TIME], {name: str(step) for step, name in enumerate(names, 1)}) if is_timeless else None
+        return Reading([years[0], TIME], {name: name for name in names})
+    is_timeless = "text" in kinds.values() and not _has_clock(kinds)
+    return Reading([TIME], {name: str(step) for step, name in enumerate(names, 1)}) if is_timeless else None
 
 
 def _parts_of_days(table: Table) -> Reading | None:
@@ -113,7 +114,11 @@ def _parts_of_days(table: Table) -> Reading | None:
             f"the {len(names)} numbered columns may be series, or the times of a day. Set "
             f"dataset.time={days[0]} or dataset.time=[{days[0]},{HEADER}]."
         )
-    return ([days[0], TIME], {name: name for name in names}) if len(days) == 1 else None
+    return Reading([days[0], TIME], {name: name for name in names}) if len(days) == 1 else None
+
+
+def _has_clock(kinds: dict[str, Kind]) -> bool:
+    return "date" in kinds.values() or bool(called(kinds, cells.TIME_NAMES))
 
 
 def _telling_rows_apart(table: Table, columns: list[str]) -> list[str]:

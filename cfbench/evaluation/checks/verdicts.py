@@ -17,6 +17,8 @@ from cfbench.evaluation.checks.sources import Finding, Sources
 ALL = "all"
 AGREES, UNDECIDED = "agrees", "undecided"
 FLAGS = ("wrong_sign", "understates", "overstates")
+# A column's verdict is the first in this order that it has at one of these steps.
+PRECEDENCE, DECIDING_STEPS = (*FLAGS, AGREES, UNDECIDED), ["1", ALL]
 TOLERATED, AGREEING = 1.25, 1.5  # factors: of the ratio, and of its interval
 QUANTILE_ROWS = 200_000
 # An experiment that tells a response a third off from the right one four times in five, at the 5% level.
