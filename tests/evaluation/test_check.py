@@ -1,6 +1,7 @@
 """The check against planted laws, statsmodels and closed forms."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,13 @@ def shops(lever, effect=-2.0, horizon=4, logged=True, **others):
     values = 50 * (effect * lever + 0.1 * noise(*lever.shape, seed=9)).exp()
     covariates = {"price": Covariate("known", lever.exp() if logged else lever), **others}
     return hold_out("shops", panel_of(values, DAILY, covariates=covariates), horizon)
+
+
+def autoregression(horizon):
+    values = torch.zeros(30, 300, dtype=torch.float64)
+    for step, shock in enumerate(noise(299, 30), 1):
+        values[:, step] = 0.7 * values[:, step - 1] + shock
+    return hold_out("ar", panel_of(values), horizon)
 
 
 @pytest.fixture(scope="module")
@@ -163,10 +171,7 @@ def test_chronos_2_understates_the_elasticity():
 
 
 def test_a_model_that_ignores_its_last_input_is_flagged_and_one_that_reads_it_is_not():
-    values = torch.zeros(30, 300, dtype=torch.float64)
-    for step, shock in enumerate(noise(299, 30), 1):
-        values[:, step] = 0.7 * values[:, step - 1] + shock
-    dataset = hold_out("ar", panel_of(values), 3)
+    dataset = autoregression(3)
 
     def from_lag(lag):
         return lambda history, horizon: history[:, -lag, None, None] * 0.7 ** (lag + np.arange(horizon))
@@ -174,6 +179,26 @@ def test_a_model_that_ignores_its_last_input_is_flagged_and_one_that_reads_it_is
     reading, deaf = (row_of(checked(from_lag(lag), dataset), "y", "all") for lag in (1, 2))
     assert reading["modelled"] == pytest.approx(0.7 + 0.49 + 0.343) and reading["verdict"] == "agrees"
     assert (deaf["modelled"], deaf["verdict"]) == (0, "understates")
+
+
+class Lagging(cfbench.StepNetwork):
+    """A linear network whose inputs come `delay` steps late."""
+
+    def __init__(self, sizes, delay):
+        super().__init__()
+        self.delay, self.output = delay, torch.nn.Linear(sizes.width, sizes.outputs)
+
+    def forward(self, inputs):
+        return self.output(torch.nn.functional.pad(inputs, (0, 0, self.delay, 0))[:, : inputs.shape[1]])
+
+
+@pytest.mark.parametrize(("delay", "expected"), [(0, "agrees"), (1, "understates")])
+def test_a_trained_network_is_flagged_only_if_it_ignores_its_last_input(delay, expected):
+    model = cfbench.Neural(
+        partial(Lagging, delay=delay), target="level"
+    )  # a change would add the last value back
+    audit = checked(model, autoregression(1), replicas=1, training=cfbench.Training(200))
+    assert row_of(audit, "y")["verdict"] == expected
 
 
 def test_only_an_experiment_shows_a_model_misled_by_hidden_promotions(tmp_path):
