@@ -4,8 +4,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+DAY = 86_400
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+# Mirrors of the hub ask for a timeout of decades, but its client polls with at most 24 days and overflows.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > DAY:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(DAY)
 
 
 @pytest.fixture(scope="session")
