@@ -42,5 +42,5 @@ torch:
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/has-torch
-	$(INSTALL) -e ".[chronos,dev,wandb]"
+	$(INSTALL) -e ".[chronos,dev,lightgbm,timesfm,wandb]"
 	touch $@ .venv/installed

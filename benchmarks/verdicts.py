@@ -25,8 +25,8 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.data.task import Dataset
 from cfbench.evaluation.checks.check import check
-from cfbench.evaluation.checks.sources import Sources
 from cfbench.evaluation.checks.verdicts import AGREES, FLAGS
+from cfbench.measurement.sources import Sources
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.external.replica import ExternalReplica
 from cfbench.models.interface import Forecast

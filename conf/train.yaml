@@ -14,6 +14,8 @@ seed: 0
 replicas: 2
 samples: 100 # paths for each series, from models that sample
 checks: true # whether to check the model's effects against the data's
+correct: [] # levers whose effect is replaced by the measured one, as in [price]
+refit: false # whether to end by training again on all the data, for forecast and whatif
 report: true # whether to write report.html
 
 trainer:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -18,15 +19,18 @@ from cfbench.api.audit_result import Audit
 from cfbench.api.output import Out, config_for, output_of
 from cfbench.data.limits import require_windows
 from cfbench.data.readers import Layout, read_panel
+from cfbench.data.readers.layout import names_in
 from cfbench.data.task import Dataset
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError, require_choice, some_of
 from cfbench.evaluation.audit import AuditSettings
 from cfbench.evaluation.interventions import Intervention, standard_interventions
 from cfbench.evaluation.metrics import Metric, standard_metrics
+from cfbench.measurement.cross_effects import with_rivals_found
+from cfbench.models.corrected.forecaster import Corrected, corrected
 from cfbench.models.external.ensemble import ExternalEnsemble, as_forecaster, name_of
 from cfbench.models.external.leakage import TrainedUntil, unseen
-from cfbench.models.interface import FitSettings, Training
+from cfbench.models.interface import CheckpointStore, FitSettings, Replica, Training
 from cfbench.runs import saved
 from cfbench.runs.folder import MANIFEST
 
@@ -44,6 +48,8 @@ def audit(
     interventions: Mapping[str, Intervention] | Sequence[str] | None = None,
     metrics: Mapping[str, Metric] | Sequence[str] | None = None,
     checks: bool = True,
+    correct: Sequence[str] | str = (),
+    refit: bool = False,
     training: Training | None = None,
     name: str | None = None,
     workers: int | None = None,
@@ -59,12 +65,15 @@ def audit(
         data: a long or wide DataFrame, a Series, a GluonTS dataset, a file's path, a simulator, or a
             dataset's name, such as "m4_hourly".
         horizon, windows: the last `windows` × `horizon` steps are held out. A simulator object has its own.
+            With `windows=0` the model trains on everything, and only its effects are checked.
         replicas: how many to train of a single forecaster; by default 2.
         samples: paths for each series, from models that can be told how many to draw.
         trained_until: the last date that the fitted forecasters saw, or "cutoff" if they saw nothing of the
             held-out steps. Accuracy is scored only after it, and not at all without it.
         interventions, metrics: objects by name, or the names of some standard ones; by default all those.
         checks: whether to check the model's response to each lever against the one that the data shows.
+        correct: levers whose effect is replaced by the measured one, as `Corrected` does.
+        refit: whether to end by training again on all the data, for `forecast` and `whatif`.
         training: steps, batch size and device, for models that train by gradient steps.
         name: the model's name in the results.
         workers: threads; by default one for each CPU.
@@ -73,6 +82,10 @@ def audit(
             see `data.readers.Layout`.
     """
     data = _named(data, horizon, windows) if isinstance(data, str) else data
+    levers = names_in(correct)
+    if isinstance(forecaster, Corrected):
+        forecaster, levers = forecaster.given, names_in([*forecaster.levers, *levers])
+    require_choice("refit", refit, (True, False))
     model = as_forecaster(forecaster, trained_until, not layout.get("id") and _has_integer_ids(data))
     if isinstance(model, ExternalEnsemble) and (len(model.members) > 1 or model.is_fitted[0]):
         if replicas not in (None, len(model.members)):
@@ -93,14 +106,14 @@ def audit(
     audit_settings.check(dataset, settings.replicas)
     unseen(dataset.held_out(0), trained_until)  # refuses a wrong date before any training
     if (
-        isinstance(model, ExternalEnsemble)
+        not model.is_described
         and output
         and output.path
         and Path(output.path, MANIFEST).expanduser().exists()
     ):
         # A config holds only a function's name, so equal settings would not make an equal run.
         raise InputError(
-            f"{output.path} holds a run, and one of functions cannot resume. Choose another out=."
+            f"{output.path} holds a run, and one of functions or regressors cannot resume. Choose another out=."
         )
 
     sizes = {"horizon": dataset.horizon, "windows": dataset.windows}
@@ -108,25 +121,36 @@ def audit(
         "name": name or name_of(model),
         "model": model.settings() if isinstance(model, ExternalEnsemble) else model,
         "dataset": data if isinstance(data, specs.Described) else sizes | layout,
+        **({"rivals": layout["rivals"]} if isinstance(data, specs.Described) and layout else {}),
         "intervention": audit_settings.interventions,
         "metric": audit_settings.metrics,
         "seed": seed,
         "replicas": settings.replicas,
         "samples": samples,
         "checks": checks,
+        "correct": levers,
+        "refit": refit,
         "trainer": vars(settings.training),
     }
-    job = AuditJob(
-        config_for(output, specs.describe(config)),
-        dataset,
-        audit_settings,
-        seed,
-        model.replicas_differ_by,
-        fit=lambda checkpoints: model.fit(dataset.train, replace(settings, checkpoints=checkpoints)),
-        restore=lambda folder: saved.load_replicas(folder, model, settings.training),
-    )
     with pool.workers(workers):
-        return job.run(output)
+        dataset, whole = with_rivals_found(dataset), corrected(model, levers)
+
+        def fit(task: Dataset, checkpoints: CheckpointStore | None = None) -> list[Replica]:
+            return whole.fit(
+                task.train, replace(settings, checkpoints=checkpoints, instruments=task.train_instruments)
+            )
+
+        return AuditJob(
+            config_for(output, specs.describe(config)),
+            dataset,
+            audit_settings,
+            seed,
+            model.replicas_differ_by,
+            whole,
+            fit=partial(fit, dataset),
+            restore=lambda folder, name: saved.load_replicas(folder, whole, settings.training, name),
+            refit=partial(fit, dataset.whole()) if refit and dataset.windows else None,
+        ).run(output)
 
 
 def _has_integer_ids(data: Any) -> bool:
@@ -156,18 +180,22 @@ def _dataset(
         raise InputError(f"cfbench.audit has no argument {some_of(unknown)}.")
     if isinstance(data, Dataset) or callable(getattr(data, "load", None)):
         dataset = data if isinstance(data, Dataset) else data.load(seed)
-        if layout or horizon not in (None, dataset.horizon) or windows not in (None, dataset.windows):
+        if (
+            layout.keys() - {"rivals"}
+            or horizon not in (None, dataset.horizon)
+            or windows not in (None, dataset.windows)
+        ):
             raise InputError(
                 f"{type(data).__name__} has its own horizon, windows and columns. Set them there."
             )
-        return dataset
+        return replace(dataset, rivals=Layout(**layout).rivals) if layout else dataset
     if horizon is None:
         raise InputError("Give the horizon: how many steps to hold out and forecast, as in horizon=24.")
     windows = 1 if windows is None else windows
     require_windows(horizon, windows)
-    panel, notes = read_panel(data, Layout(**layout))
+    panel, notes = read_panel(data, columns := Layout(**layout))
     name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
-    return hold_out(name, panel, horizon, windows, notes=notes)
+    return hold_out(name, panel, horizon, windows, notes=notes, rivals=columns.rivals)
 
 
 def by_name(what: str, given: Any, standard: dict[str, Any], kind: type) -> dict[str, Any]:

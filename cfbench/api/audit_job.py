@@ -16,11 +16,11 @@ from cfbench.api.output import Output
 from cfbench.data.task import Dataset
 from cfbench.evaluation.audit import AuditSettings, audit
 from cfbench.evaluation.results import Results
-from cfbench.models.interface import CheckpointStore, Replica
+from cfbench.models.interface import CheckpointStore, Forecaster, Replica
 from cfbench.runs import saved
 from cfbench.runs.checkpoints import CHECKPOINT, FolderCheckpointStore, LossKeeper, OnLosses
 from cfbench.runs.folder import PAGE, Folder
-from cfbench.runs.settings import CHOSEN
+from cfbench.runs.settings import CHOSEN, model_name
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,18 @@ class AuditJob:
     settings: AuditSettings
     data_seed: int
     replicas_differ_by: str
+    model: Forecaster
     fit: Callable[[CheckpointStore], Sequence[Replica]]
-    restore: Callable[[Folder], Sequence[Replica]]
+    restore: Callable[[Folder, str], Sequence[Replica]]  # from the file of that name
+    refit: Callable[[], Sequence[Replica]] | None  # on all the data
 
     def run(self, out: Output | None) -> Audit:
         if out is None:
             losses = LossKeeper()
             replicas = self.fit(losses)
-            config = self._with_choices(replicas)
-            return self._result(self._audit(replicas), config, partial(list, replicas), losses.curves)
+            results, config = self._audit(replicas), self._with_choices(replicas)
+            fits = {saved.REPLICAS: replicas, saved.REFITS: self.refit() if self.refit else []}
+            return self._result(results, config, fits.__getitem__, losses.curves)
         dataset = self.dataset
         for note in dataset.notes:
             out.say(note)
@@ -52,12 +55,16 @@ class AuditJob:
         ):
             if folder.finished:
                 out.say("This run is already finished.")
-                results, load = saved.load_results(folder), partial(self.restore, folder)
+                results = saved.load_results(folder)
+                load: Callable[[str], Sequence[Replica]] = partial(self.restore, folder)
             else:
                 resumed = folder.has(CHECKPOINT) or folder.has(saved.REPLICAS)
                 out.say(f"{'Resuming' if resumed else 'Writing to'} {folder.path}")
                 replicas = self._saved_fit(folder, log and log.losses)
-                results, load = self._audit(replicas), partial(list, replicas)
+                results = self._audit(replicas)
+                fits = {saved.REPLICAS: replicas, saved.REFITS: self.refit() if self.refit else []}
+                load = fits.__getitem__
+                saved.save_replicas(folder, fits[saved.REFITS], saved.REFITS)
                 saved.save_results(folder, results)
                 folder.finish()
             result = self._result(results, folder.config(), load, None, folder.path)
@@ -72,7 +79,7 @@ class AuditJob:
 
     def _saved_fit(self, folder: Folder, on_losses: OnLosses | None) -> Sequence[Replica]:
         if folder.has(saved.REPLICAS):
-            replicas = self.restore(folder)
+            replicas = self.restore(folder, saved.REPLICAS)
         else:
             replicas = self.fit(FolderCheckpointStore(folder, on_losses))
             folder.write_config(self._with_choices(replicas))
@@ -88,13 +95,13 @@ class AuditJob:
         return self.config | {CHOSEN: dict(chosen)} if shared else self.config
 
     def _audit(self, replicas: Sequence[Replica]) -> Results:
-        return audit(self.config["name"], replicas, self.dataset, self.settings)
+        return audit(model_name(self.config), replicas, self.dataset, self.settings)
 
     def _result(
         self,
         results: Results,
         config: dict[str, Any],
-        load_replicas: Callable[[], Sequence[Replica]],
+        load_replicas: Callable[[str], Sequence[Replica]],
         losses: Tensor | None,
         path: Path | None = None,
     ) -> Audit:
@@ -102,6 +109,7 @@ class AuditJob:
             **vars(results),
             dataset=self.dataset,
             replicas_differ_by=self.replicas_differ_by,
+            model=self.model,
             config=config,
             data_seed=self.data_seed,
             losses=losses,

@@ -16,13 +16,14 @@ from torch import Tensor
 from cfbench.data.task import Dataset
 from cfbench.errors import RunError, require_choice
 from cfbench.evaluation.results import Results
-from cfbench.models.interface import Replica
+from cfbench.models.interface import Forecaster, Replica
 from cfbench.report import check_text
 from cfbench.report.findings import findings
 from cfbench.report.summary import summary
 from cfbench.runs import saved
 from cfbench.runs.checkpoints import FolderCheckpointStore
 from cfbench.runs.folder import claim, fresh_path
+from cfbench.runs.settings import is_refitted, model_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,15 +33,21 @@ if TYPE_CHECKING:
 class Audit(Results):
     dataset: Dataset
     replicas_differ_by: str
+    model: Forecaster
     config: dict[str, Any]
     data_seed: int
     losses: Tensor | None  # [steps, replicas], unless they went to a folder
     path: Path | None  # the folder of `out=`
-    _load_replicas: Callable[[], Sequence[Replica]]
+    _load_replicas: Callable[[str], Sequence[Replica]]  # by their file's name
 
     @cached_property
     def replicas(self) -> Sequence[Replica]:
-        return self._load_replicas()
+        return self._load_replicas(saved.REPLICAS)
+
+    @cached_property
+    def refits(self) -> Sequence[Replica]:
+        """With `refit=True`, the replicas that were trained on all the data."""
+        return self._load_replicas(saved.REFITS) if is_refitted(self.config, self.dataset.windows) else []
 
     @property
     def verdict(self) -> list[str]:
@@ -71,6 +78,7 @@ class Audit(Results):
         ) as folder:
             if not folder.finished:
                 saved.save_fit(folder, saved.as_described(self.dataset, self.config), self.replicas)
+                saved.save_replicas(folder, self.refits, saved.REFITS)
                 folder.record(data_seed=self.data_seed, replicas_differ_by=self.replicas_differ_by)
                 if self.losses is not None:
                     FolderCheckpointStore(folder).record_losses(self.losses)
@@ -79,14 +87,16 @@ class Audit(Results):
             # Equal settings do not make an equal run: a config holds only a function's name.
             elif not saved.load_results(folder).table["value"].equals(self.table["value"]):
                 raise RunError(f"{path} holds another audit. Nothing was overwritten; choose another folder.")
-            write_report(folder, self, self.dataset)
+            if len(self.table):
+                write_report(folder, self, self.dataset)
         return folder.path
 
     def __repr__(self) -> str:
         verdict, prose = (
             [textwrap.fill(text, 100) for text in part] for part in (self.verdict, self._detail)
         )
-        return "\n\n".join([self._title, *verdict, summary(self.table).to_string(), *prose])
+        table = summary(self.table).to_string() if len(self.table) else ""
+        return "\n\n".join(filter(None, [self._title, *verdict, table, *prose]))
 
     def _repr_html_(self) -> str:
         verdict = "".join(f"<p>{html.escape(text)}</p>" for text in self.verdict)
@@ -102,4 +112,4 @@ class Audit(Results):
 
     @property
     def _title(self) -> str:
-        return f"{self.config['name']} on {self.dataset.name}"
+        return f"{model_name(self.config)} on {self.dataset.name}"

@@ -15,6 +15,7 @@ from cfbench.errors import RunError
 from cfbench.evaluation.audit import AuditSettings
 from cfbench.evaluation.interventions import Intervention, standard_interventions
 from cfbench.evaluation.metrics import Metric, standard_metrics
+from cfbench.runs import saved
 from cfbench.runs.saved import SavedRun
 from cfbench.runs.settings import SETTINGS_WITHOUT_EFFECT
 
@@ -62,5 +63,15 @@ def evaluate(
     with pool.workers(workers):
         replicas, dataset = earlier.replicas, earlier.dataset_with_truth()
         settings.check(dataset, len(replicas))
-        facts = (manifest["data_seed"], manifest["replicas_differ_by"])
-        return AuditJob(config, dataset, settings, *facts, lambda _: replicas, lambda _: replicas).run(output)
+        facts = (manifest["data_seed"], manifest["replicas_differ_by"], earlier.model)
+        fits = {saved.REPLICAS: replicas, saved.REFITS: earlier.refits}
+        job = AuditJob(
+            config,
+            dataset,
+            settings,
+            *facts,
+            lambda _: replicas,
+            lambda _, name: fits[name],
+            lambda: earlier.refits,
+        )
+        return job.run(output)

@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 TEXT_KEY = re.compile(
     r"\+{0,2}(out|run|runs|scenario|future|name|start|end"
     r"|dataset\.(path|name|time|value|sheet|decimal|timezone|id|columns|known|past|static|categorical)"
-    r"|dataset\.instrument"
+    r"|dataset\.(instrument|rivals)|correct|data|origin|by|times"
     r"|model\.(estimator|weights)|logger\.(project|entity|group|tags)"
     r"|hydra\.(run|sweep)\.dir|columns|required|forbidden|responses_at"
     r"|intervention\.\w+\.column)"

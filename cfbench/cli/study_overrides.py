@@ -8,7 +8,17 @@ from omegaconf import DictConfig
 
 from cfbench.errors import InputError
 
-AUDIT_KEYS = ("model", "dataset", "intervention", "metric", "trainer", "replicas", "samples")
+AUDIT_KEYS = (
+    "model",
+    "dataset",
+    "intervention",
+    "metric",
+    "trainer",
+    "replicas",
+    "samples",
+    "correct",
+    "refit",
+)
 
 
 def for_the_study(config: DictConfig, lines: Sequence[str]) -> list[str]:

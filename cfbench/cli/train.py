@@ -22,7 +22,10 @@ def run(settings: dict[str, Any]) -> None:
         interventions=specs.build(settings.get("intervention") or {}),
         metrics=specs.build(settings.get("metric") or {}),
         training=specs.build({"_target_": specs.name_of(Training), **settings["trainer"]}),
-        **{key: settings[key] for key in ("name", "seed", "replicas", "samples", "checks")},
+        **{
+            key: settings[key]
+            for key in ("name", "seed", "replicas", "samples", "checks", "correct", "refit")
+        },
         out=output(settings, audit_output.show),
     )
     audit_output.say_where(result)

@@ -23,4 +23,4 @@ def require_panel_fits(series: int, length: int) -> None:
 
 def require_windows(horizon: int, windows: int) -> None:
     require_count("horizon", horizon, most=MAX_HORIZON)
-    require_count("windows", windows)
+    require_count("windows", windows, least=0)

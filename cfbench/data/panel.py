@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,18 @@ from cfbench.data.clock import Clock
 Role = Literal["known", "past", "static", "instrument"]  # `hold_out` takes an instrument off its panel
 
 
+class Rivalry(NamedTuple):
+    """A covariate that is the mean of `lever` over the other series which share the labels `by`."""
+
+    lever: str
+    by: tuple[str, ...]
+    geometric: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.lever} of others in {'+'.join(self.by)}"
+
+
 @dataclass(frozen=True)
 class Covariate:
     """An input beside the target: known in advance, seen only in the past, or fixed for a series."""
@@ -23,6 +35,7 @@ class Covariate:
     role: Role
     values: Tensor  # [series, time], or [series, 1] if static; float64, NaN where missing
     categories: tuple[str, ...] | None = None  # if categorical, what the codes in `values` stand for
+    rivalry: Rivalry | None = None  # if it is derived from other series: see `data.rivals`
 
     def is_flag(self) -> bool:
         """Whether it holds numbers, and those are just 0 and 1."""
@@ -31,6 +44,13 @@ class Covariate:
 
     def along_time(self, change: Callable[[Tensor], Tensor]) -> Covariate:
         return self if self.role == "static" else replace(self, values=change(self.values))
+
+    def state(self) -> dict[str, Any]:
+        return vars(self) | {"values": self.values.clone(), "rivalry": self.rivalry and tuple(self.rivalry)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Covariate:
+        return cls(**state | {"rivalry": state.get("rivalry") and Rivalry(*state["rivalry"])})
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,7 @@ class Panel:
     clock: Clock
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
     target: str = "y"  # what the user calls the values
+    id_parts: Mapping[str, Covariate] = field(default_factory=dict)  # the ids' columns, which no model reads
 
     @classmethod
     def of(
@@ -54,12 +75,13 @@ class Panel:
         ends: Tensor | None = None,
         covariates: Mapping[str, Covariate] | None = None,
         target: str = "y",
+        id_parts: Mapping[str, Covariate] | None = None,
     ) -> Panel:
         """From values [series, time] with NaN for gaps, in any order. By default column t is tick t."""
         observed = ~values.isnan()
         ends = torch.full((len(ids),), values.shape[1]) if ends is None else ends
         clean = values.double().where(observed, 0.0).contiguous()
-        panel = cls(tuple(ids), clean, observed, ends, clock, covariates or {}, target)
+        panel = cls(tuple(ids), clean, observed, ends, clock, covariates or {}, target, id_parts or {})
         order = sorted(range(len(ids)), key=panel.ids.__getitem__)
         return panel if order == list(range(len(ids))) else panel.select(torch.tensor(order))
 
@@ -98,9 +120,12 @@ class Panel:
     def select(self, rows: slice | Tensor) -> Panel:
         """Some series, by a slice or by row numbers."""
         ids = self.ids[rows] if isinstance(rows, slice) else tuple(self.ids[row] for row in rows.tolist())
-        covariates = {name: replace(c, values=c.values[rows]) for name, c in self.covariates.items()}
+        covariates, id_parts = (
+            {name: replace(c, values=c.values[rows]) for name, c in columns.items()}
+            for columns in (self.covariates, self.id_parts)
+        )
         values, observed, ends = self.values[rows], self.observed[rows], self.ends[rows]
-        return replace(self, ids=ids, values=values, observed=observed, ends=ends, covariates=covariates)
+        return Panel(ids, values, observed, ends, self.clock, covariates, self.target, id_parts)
 
     def between(self, start: int, stop: int) -> Panel:
         """Columns `start` to `stop`; a negative start pads the front with unobserved steps."""
@@ -124,6 +149,26 @@ class Panel:
         """Exactly the last `steps` columns, padded if there are fewer."""
         return self.between(self.length - steps, self.length)
 
+    def ending_at(self, ends: Tensor, length: int) -> Panel:
+        """The `length` steps before each series' tick `ends` [series], unobserved where it has none."""
+        columns = torch.arange(self.length - length, self.length) + (ends - self.ends)[:, None]
+        inside = (columns >= 0) & (columns < self.length)
+
+        def moved(tensor: Tensor, filler: float = torch.nan) -> Tensor:
+            return tensor.gather(1, columns.clamp(0, self.length - 1)).masked_fill(~inside, filler)
+
+        return replace(
+            self,
+            values=moved(self.values, 0.0),
+            observed=moved(self.observed, False),
+            ends=ends,
+            covariates={name: c.along_time(moved) for name, c in self.covariates.items()},
+        )
+
+    def without_rivals(self) -> Panel:
+        """With just the user's own columns."""
+        return replace(self, covariates={name: c for name, c in self.covariates.items() if not c.rivalry})
+
     def to_frame(self) -> pd.DataFrame:
         """A long table (unique_id, ds, y, covariates) from each series' first observation on."""
         rows, columns = (torch.arange(self.length) >= self.first_observed()[:, None]).nonzero(as_tuple=True)
@@ -144,17 +189,21 @@ class Panel:
             "values": self.with_gaps(),
             "ends": self.ends.clone(),
             "clock": self.clock.state(),
-            "covariates": {
-                name: {**vars(c), "values": c.values.clone()} for name, c in self.covariates.items()
-            },
+            "covariates": {name: c.state() for name, c in self.covariates.items()},
             "target": self.target,
+            "id_parts": {name: c.state() for name, c in self.id_parts.items()},
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Panel:
-        covariates = {name: Covariate(**fields) for name, fields in state["covariates"].items()}
+        covariates, id_parts = (
+            {name: Covariate.restore(one) for name, one in state[key].items()}
+            for key in ("covariates", "id_parts")
+        )
         clock = Clock.restore(state["clock"])
-        return cls.of(state["ids"], state["values"], clock, state["ends"], covariates, state["target"])
+        return cls.of(
+            state["ids"], state["values"], clock, state["ends"], covariates, state["target"], id_parts
+        )
 
 
 def decoded(cells: Tensor, categories: tuple[str, ...] | None) -> np.ndarray | pd.Categorical:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from torch import Tensor
@@ -40,6 +40,7 @@ class Dataset:
     oracle: Oracle | None = None
     notes: tuple[str, ...] = ()  # for the user: how the data was read, and what was left out
     instruments: Mapping[str, Covariate] = field(default_factory=dict)  # randomised; no model sees them
+    rivals: Sequence[str] | None = None  # the labels that rivals share; None leaves it to the data
 
     def cutoff(self, window: int) -> int:
         """The number of columns before a test window."""
@@ -48,6 +49,17 @@ class Dataset:
     @property
     def train(self) -> Panel:
         return self.panel.until(self.cutoff(0))
+
+    @property
+    def train_instruments(self) -> dict[str, Covariate]:
+        return {
+            name: c.along_time(lambda values: values[:, : self.cutoff(0)])
+            for name, c in self.instruments.items()
+        }
+
+    def whole(self) -> Dataset:
+        """With nothing held out."""
+        return replace(self, windows=0)
 
     def held_out(self, window: int) -> Panel:
         return self.panel.between(self.cutoff(window), self.cutoff(window) + self.horizon)

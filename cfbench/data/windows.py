@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch
-from torch import Tensor
-
 from cfbench.data.limits import require_windows
 from cfbench.data.panel import Panel
 from cfbench.data.task import Dataset, Oracle
@@ -23,12 +20,15 @@ def hold_out(
     windows: int = 1,
     oracle: Oracle | None = None,
     notes: Sequence[str] = (),
+    rivals: Sequence[str] | None = None,
 ) -> Dataset:
     """Hold out the last windows of every series, leaving out (and naming) those that are too short."""
     require_windows(horizon, windows)
     panel = _share_last_date(panel, horizon)
     history = panel.observed[:, : max(panel.length - horizon * windows, 0)].sum(1)
     short = history < MIN_HISTORY
+    if short.all() and not windows:
+        raise InputError(f"No series has the {MIN_HISTORY} values that a forecast needs.")
     if short.all():
         raise InputError(
             f"{windows} test window(s) of {horizon} steps leave no history: the longest series has "
@@ -36,11 +36,12 @@ def hold_out(
         )
     if short.any():
         names = [panel.ids[row] for row in short.nonzero()[:, 0].tolist()]
-        notes = [*notes, f"Left out {len(names):,} series too short for the test windows: {some_of(names)}."]
+        purpose = "the test windows" if windows else "a forecast"
+        notes = [*notes, f"Left out {len(names):,} series too short for {purpose}: {some_of(names)}."]
         panel = panel.select((~short).nonzero()[:, 0])
     instruments = {column: c for column, c in panel.covariates.items() if c.role == "instrument"}
     panel = replace(panel, covariates={n: c for n, c in panel.covariates.items() if n not in instruments})
-    return Dataset(name, panel, horizon, windows, oracle, tuple(notes), instruments)
+    return Dataset(name, panel, horizon, windows, oracle, tuple(notes), instruments, rivals)
 
 
 def _share_last_date(panel: Panel, horizon: int) -> Panel:
@@ -53,16 +54,4 @@ def _share_last_date(panel: Panel, horizon: int) -> Panel:
     if not panel.clock.shared or not shift.any() or 2 * (behind == 0).sum() < panel.series:
         return panel
     extra = max(int((shift - panel.first_observed()).max()), 0)
-    columns = torch.arange(-extra, panel.length) + shift[:, None]  # [series, time]
-    inside = (columns >= 0) & (columns < panel.length)
-
-    def moved(tensor: Tensor, filler: float = torch.nan) -> Tensor:
-        return tensor.gather(1, columns.clamp(0, panel.length - 1)).masked_fill(~inside, filler)
-
-    return replace(
-        panel,
-        values=moved(panel.values, 0.0),
-        observed=moved(panel.observed, False),
-        ends=panel.ends + shift,
-        covariates={name: c.along_time(moved) for name, c in panel.covariates.items()},
-    )
+    return panel.ending_at(panel.ends + shift, panel.length + extra)

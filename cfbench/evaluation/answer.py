@@ -16,12 +16,12 @@ from cfbench.data.panel import Panel
 from cfbench.evaluation import support
 from cfbench.evaluation.checks.check import Checks, check
 from cfbench.evaluation.checks.measured_refits import measured_refits
-from cfbench.evaluation.checks.sources import Sources
 from cfbench.evaluation.effect_intervals import confidence_interval, describe_interval, replica_interval
 from cfbench.evaluation.metrics import effect_sizes
 from cfbench.evaluation.metrics.base import point_forecasts
 from cfbench.evaluation.metrics.moves import ForecastResponse, direction
 from cfbench.evaluation.whatif import AS_WRITTEN, PLAIN, Question
+from cfbench.measurement.sources import Sources
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecast
 from cfbench.preprocessing.notes import which

@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import pandas as pd
 from torch import Tensor
 
 from cfbench import pool, progress
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_SAMPLES
 from cfbench.data.task import Dataset, Truth
 from cfbench.errors import InputError, require_choice, require_count
-from cfbench.evaluation.checks.check import Checks, check
-from cfbench.evaluation.checks.sources import Sources
+from cfbench.evaluation.checks.check import OWN_CALLS, Checks, check
 from cfbench.evaluation.engine import Condition, across_windows, evaluate
 from cfbench.evaluation.evidence import OBSERVATIONAL, Evidence, Outcome, Scales
 from cfbench.evaluation.interventions import Intervention, standard_interventions
 from cfbench.evaluation.long_tables import LongTables
 from cfbench.evaluation.metrics import Metric, standard_metrics
 from cfbench.evaluation.metrics.base import point_forecasts
-from cfbench.evaluation.results import Results
+from cfbench.evaluation.results import COLUMNS, Results
 from cfbench.evaluation.scoring import Scorer
+from cfbench.measurement.sources import Sources
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.external.leakage import unseen
-from cfbench.models.external.replica import ExternalReplica
 from cfbench.models.interface import Replica
 from cfbench.randomness import Uniforms
 
@@ -54,12 +54,15 @@ class AuditSettings:
         """Refuse what cannot work, before any training. Returns the conditions that do not apply, and why."""
         cells = dataset.panel.series * dataset.windows * dataset.horizon * replicas
         require_count("Series × windows × horizon × replicas", cells, most=MAX_FORECAST_CELLS)
-        reasons = {name: one.check(dataset) for name, one in self.conditions(dataset).items()}
+        conditions = self.conditions(dataset) if dataset.windows else {}
+        reasons = {name: one.check(dataset) for name, one in conditions.items()}
         return {name: reason for name, reason in reasons.items() if reason}
 
 
 def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: AuditSettings) -> Results:
     ensemble, interventions = Ensemble(replicas), settings.conditions(dataset)
+    if not dataset.windows:
+        return _unscored(ensemble, dataset, settings)
     skipped = settings.check(dataset, len(replicas))
     if not ensemble.takes_forced_values:
         forcing = [name for name, one in interventions.items() if one.forces_target]
@@ -112,14 +115,25 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: A
     return scorer.results(model, long, checks, notes)
 
 
+def _unscored(ensemble: Ensemble, dataset: Dataset, settings: AuditSettings) -> Results:
+    """The check needs no test window."""
+    checks = Checks.none()
+    if settings.checks and dataset.panel.length > dataset.horizon:
+        checks = check(ensemble, Sources(dataset), settings.seed, settings.samples, OWN_CALLS)
+    notes = (*dataset.notes, *ensemble.notes, *checks.notes, "Nothing was held out, so nothing is scored.")
+    empty = {name: pd.DataFrame(columns=columns) for name, columns in COLUMNS.items()}
+    return Results(
+        **empty, checks=checks.table, check_details=checks.details, notes=tuple(dict.fromkeys(notes))
+    )
+
+
 def _counted(replicas: Sequence[Replica], dataset: Dataset) -> tuple[Tensor, list[str]]:
     """The test steps [series, windows, horizon] that are observed and that no replica may have trained on."""
     test = dataset.panel.last(dataset.windows * dataset.horizon)
     counted, notes = test.observed, []
     for replica in replicas:
-        if isinstance(replica, ExternalReplica):
-            counted = counted & unseen(test, replica.trained_until)
-    if any(isinstance(replica, ExternalReplica) and replica.trained_until is None for replica in replicas):
+        counted = counted & unseen(test, replica.trained_until)
+    if any(replica.trained_until is None for replica in replicas):
         notes.append(
             "There are no accuracy rows: a model that comes fitted may have seen the test windows. Set "
             "trained_until to the last date that it saw, or to 'cutoff' if it saw none of them."

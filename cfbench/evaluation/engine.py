@@ -11,6 +11,7 @@ from torch import Tensor
 
 from cfbench import progress
 from cfbench.data.edits import Edit, Query
+from cfbench.data.rivals import intervened
 from cfbench.data.task import Truth
 from cfbench.evaluation.interventions import Intervention
 from cfbench.models.ensemble import Ensemble
@@ -57,10 +58,10 @@ def evaluate(
                 intervention.edits(replace(query, forced=point), seed, window)
                 for point in (points.mean(0), *points)
             )
-            edited = list(map(query.edited, own))
+            edited = [intervened(query, some) for some in own]
         else:
             edits = intervention.edits(query, seed, window) if intervention else []
-            edited = [query.edited(edits)] * len(replicas)
+            edited = [intervened(query, edits)] * len(replicas)
         forecasts = observers[window].forecast(edited, [uniforms(window, replica) for replica in replicas])
         advance(1)
         return edits, forecasts

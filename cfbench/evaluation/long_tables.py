@@ -10,10 +10,10 @@ import torch
 
 from cfbench.data.task import Dataset
 from cfbench.evaluation.evidence import Evidence
+from cfbench.evaluation.results import COLUMNS
 from cfbench.models.interface import HIGH, LOW, MEDIAN
 
 SAVED_QUANTILES = {"q10": LOW, "q50": MEDIAN, "q90": HIGH}
-EDIT_COLUMNS = ["unique_id", "cutoff", "ds", "condition", "column", "value"]
 
 
 def _places(dataset: Dataset, series: np.ndarray, window: np.ndarray | int, step: np.ndarray) -> pd.DataFrame:
@@ -65,5 +65,7 @@ class LongTables:
 
     def edits(self) -> pd.DataFrame:
         return (
-            pd.concat(self.edited, ignore_index=True) if self.edited else pd.DataFrame(columns=EDIT_COLUMNS)
+            pd.concat(self.edited, ignore_index=True)
+            if self.edited
+            else pd.DataFrame(columns=COLUMNS["edits"])
         )

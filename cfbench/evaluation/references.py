@@ -16,6 +16,7 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Panel
+from cfbench.data.rivals import intervened
 from cfbench.data.task import Dataset
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import FitSettings
@@ -47,7 +48,7 @@ class References:
 
     rows: Tensor  # [sample] of the panel
     weights: Tensor  # [sample]: how many series each stands for
-    queries: Sequence[Query]
+    queries: Sequence[Query]  # of the whole panel, since an edit reaches a series' rivals
     observers: Sequence[Ensemble]  # for each window
     actual: Tensor  # [sample, windows, horizon] NaN where not observed
     size: Tensor  # [sample, 1, 1]
@@ -56,25 +57,25 @@ class References:
     def of(cls, dataset: Dataset) -> References:
         size = masked.mean(dataset.train.values.abs(), dataset.train.observed)
         rows, weights = _sample(size.square())
+        queries = list(map(dataset.query, range(dataset.windows)))
         dataset = replace(dataset, panel=dataset.panel.select(rows))
         settings = FitSettings(dataset.horizon, replicas=1, seed=key_to_seed("reference") % 2**31)
         ensemble = Ensemble(
             pool.run(lambda model: model.fit(dataset.train, settings)[0], [Anchored(), LinkedVAR()]), True
         )
-        queries = list(map(dataset.query, range(dataset.windows)))
         actual = (
             dataset.panel.last(dataset.windows * dataset.horizon)
             .with_gaps()
             .view(len(rows), len(queries), -1)
         )
-        observers = [ensemble.observing(query.history) for query in queries]
+        observers = [ensemble.observing(query.history.select(rows)) for query in queries]
         return cls(rows, weights, queries, observers, actual, size.where(size > 0, 1.0)[rows, None, None])
 
     def forecasts(self, edits: Sequence[Sequence[Edit]]) -> Tensor:
         """Points [references, sample, windows, horizon], under each window's edits."""
 
         def one(window: int) -> Tensor:
-            query = self.queries[window].edited([self._within(edit) for edit in edits[window]])
+            query = intervened(self.queries[window], edits[window]).select(self.rows)
             uniforms = Uniforms.keyed(0, window, query.history.ids, SAMPLES, "reference")
             return torch.stack(
                 [own.point for own in self.observers[window].forecast([query] * 2, [uniforms] * 2)]
@@ -91,10 +92,6 @@ class References:
         gaps = (one - other).nanmean(-1).flatten()
         gaps = gaps[~gaps.isnan()]
         return float((gaps.mean() / gaps.std() * len(gaps) ** 0.5).nan_to_num(0.0)) if len(gaps) > 2 else 0.0
-
-    def _within(self, edit: Edit) -> Edit:
-        edit = edit.where(torch.isin(edit.series, self.rows))
-        return replace(edit, series=torch.searchsorted(self.rows, edit.series))
 
 
 def _sample(squares: Tensor) -> tuple[Tensor, Tensor]:

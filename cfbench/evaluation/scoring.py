@@ -17,7 +17,7 @@ from cfbench.evaluation.evidence import OBSERVATIONAL, Evidence
 from cfbench.evaluation.intervals import NO_INTERVAL, Bootstrap, interval_for_kind, percentile_interval
 from cfbench.evaluation.long_tables import LongTables
 from cfbench.evaluation.metrics import Metric
-from cfbench.evaluation.results import Results
+from cfbench.evaluation.results import COLUMNS, Results
 from cfbench.evaluation.terms import Terms
 
 Row = tuple[str, str]  # condition, metric
@@ -52,9 +52,7 @@ class Scorer:
             for row, value in self.values.items()
         ]
         return Results(
-            table=pd.DataFrame(
-                table, columns=["dataset", "model", "condition", "metric", "value", "low", "high"]
-            ),
+            table=pd.DataFrame(table, columns=COLUMNS["table"]),
             changes=_changes({row: self.values[row] for row in self.by_series}, self.draws, self.jackknife),
             by_step=_breakdown(self.by_step, "step", pd.RangeIndex(1, dataset.horizon + 1)),
             by_series=_breakdown(self.by_series, "unique_id", pd.CategoricalIndex(dataset.panel.ids)),
@@ -104,9 +102,7 @@ def _changes(
         if paired is not None and row in jackknife:
             for_kind = interval_for_kind(ratio, paired, jackknife[row] / jackknife[plain])
         rows.append((*row, ratio, *percentile_interval(paired), *for_kind))
-    return pd.DataFrame(
-        rows, columns=["condition", "metric", "ratio", "low", "high", "kind_low", "kind_high"]
-    )
+    return pd.DataFrame(rows, columns=COLUMNS["changes"])
 
 
 def _breakdown(parts: Mapping[Row, Tensor], name: str, labels: pd.Index) -> pd.DataFrame:

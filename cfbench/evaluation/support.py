@@ -67,7 +67,7 @@ def out_of_range(train: Panel, edits: Sequence[Edit], asker: str) -> Flag:
 def entangled(train: Panel, edits: Sequence[Edit]) -> Flag:
     """The series in which one covariate is changed, and another that moved with it in training is not."""
     flagged, notes, changed = torch.zeros(train.series, dtype=torch.bool), [], _by_column(edits)
-    varying = [name for name, covariate in train.covariates.items() if covariate.role != "static"]
+    varying = [name for name, c in train.without_rivals().covariates.items() if c.role != "static"]
     for column, other in product([name for name in varying if name in changed], varying):
         alone = touched(train.series, [changed[column]])
         alone &= ~touched(train.series, [changed[other]] if other in changed else [])

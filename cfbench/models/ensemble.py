@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
@@ -13,8 +14,6 @@ from cfbench.data.panel import Panel
 from cfbench.errors import InputError, ModelError, some_of
 from cfbench.models.external.replica import ExternalReplica
 from cfbench.models.interface import Forecast, Replica
-from cfbench.models.transformed import TransformedReplica
-from cfbench.preprocessing.target import Irregularities
 from cfbench.randomness import Uniforms
 
 
@@ -41,16 +40,8 @@ class Ensemble:
         Closures, spikes and shifts are found in the history as it was observed. So an edit is never taken
         for one of those, and reaches the model at its full size.
         """
-        found: dict[int, Irregularities | None] = {}
-
-        def one(replica: Replica) -> Replica:
-            if not isinstance(replica, TransformedReplica):
-                return replica
-            if (key := id(replica.transform.floor)) not in found:  # the replicas of one fit share it
-                found[key] = replica.transform.irregularities(history)
-            return replica.observing(history, found[key])
-
-        return replace(self, replicas=list(map(one, self.replicas)))
+        shared: dict[Any, Any] = {}
+        return replace(self, replicas=[replica.observing(history, shared) for replica in self.replicas])
 
     def forecast(self, queries: Sequence[Query], uniforms: Sequence[Uniforms]) -> list[Forecast]:
         """Each replica's forecast of its own query, from its own random numbers."""
@@ -79,6 +70,6 @@ class Ensemble:
             [history.ids[row] for row in (~finite).nonzero()[:, 0].tolist()],
         )
         who = replica.name if isinstance(replica, ExternalReplica) else f"Replica {index}"
-        has_gaps = isinstance(replica, ExternalReplica) and not history.observed[~finite].all()
+        has_gaps = replica.is_external and not history.observed[~finite].all()
         hint = " A history holds NaN in its gaps, and before the series starts." * has_gaps
         raise ModelError(f"{who} forecast NaN or infinity for the series {some_of(names)}.{hint}")

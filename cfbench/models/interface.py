@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_REPLICAS
-from cfbench.data.panel import Panel
+from cfbench.data.panel import Covariate, Panel
 from cfbench.errors import InputError, require_choice, require_count, require_number
 from cfbench.randomness import Uniforms
 from cfbench.specs import Described
@@ -95,6 +95,7 @@ class FitSettings:
     seed: int = 0
     training: Training = field(default_factory=Training)
     checkpoints: CheckpointStore | None = None
+    instruments: Mapping[str, Covariate] = field(default_factory=dict)  # in training; for `Corrected` alone
 
     def __post_init__(self) -> None:
         require_count("replicas", self.replicas, most=MAX_REPLICAS)
@@ -105,6 +106,9 @@ class Replica(ABC):
     """One fitted forecaster. It never learns which condition it is in."""
 
     reads_covariates = True
+    serves_any_series = False  # whether it holds nothing by row, so that a query may have other series
+    is_external = False  # whether it calls a model from outside cfbench
+    trained_until: Any = "cutoff"  # the last date that it may have seen: see `external.leakage`
     takes_forced_values = False  # whether it honours `Query.forced`
     forced_values_note: str | None = None  # what to tell a user who forces some
     refits = 0  # the most that its `jackknife` gives
@@ -115,6 +119,10 @@ class Replica(ABC):
     @abstractmethod
     def forecast(self, query: Query, uniforms: Uniforms) -> Forecast:
         """Forecast every series of the query, drawing any randomness from `uniforms`."""
+
+    def observing(self, history: Panel, shared: dict[Any, Any]) -> Replica:
+        """Itself for one origin: see `Ensemble.observing`. Its fellow replicas get the same `shared`."""
+        return self
 
     def jackknife(self, train: Panel) -> list[Replica]:
         """Refits that each leave out a group of dates, as in `models.jackknife`; none if it has no such."""
@@ -139,10 +147,15 @@ class Forecaster(Described, ABC):
     # How replicas come to differ. Disagreement is compared only between models of one source.
     replicas_differ_by = "training seed"
     links_series = False  # whether one series can drive another
+    is_described = True  # False where it holds a user's object, which a config only names
 
     @abstractmethod
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
-        """`plan.replicas` replicas, or just one where nothing could make them differ."""
+        """`settings.replicas` replicas, or just one where nothing could make them differ."""
+
+    def extended(self, replicas: Sequence[Replica], panel: Panel, settings: FitSettings) -> list[Replica]:
+        """Replicas like these for another panel. A model with an equation for each series has to fit them."""
+        return self.fit(panel, settings)
 
     def restore(self, state: State, training: Training) -> Replica:
         """The replica whose `state()` this is."""

@@ -27,7 +27,7 @@ class SeasonalNaive(Forecaster):
 
 
 class NaiveReplica(Replica):
-    reads_covariates = False
+    reads_covariates, serves_any_series = False, True
 
     def __init__(self, non_negative: bool, notes: tuple[str, ...] = ()) -> None:
         self.non_negative, self.notes = non_negative, notes

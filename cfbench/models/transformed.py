@@ -6,7 +6,7 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -69,9 +69,10 @@ class TransformedReplica(Replica):
     @abstractmethod
     def state(self) -> State: ...
 
-    def observing(self, history: Panel, found: Irregularities | None) -> Self:
-        """A copy for one origin. `found` is the transform's reading of the history up to it."""
-        replica = copy.copy(self)
+    def observing(self, history: Panel, shared: dict[Any, Any]) -> Self:
+        if (key := id(self.transform.floor)) not in shared:  # the replicas of one fit have the same
+            shared[key] = self.transform.irregularities(history)
+        replica, found = copy.copy(self), shared[key]
         replica._found, replica.notes = found, (*self.notes, *transform_notes(self.transform, found, history))
         return replica
 

@@ -160,7 +160,7 @@ def _pooled_fit(moments: Tensor, df: Tensor, static: Tensor, normals: Tensor | N
 
 def _usual(alone: Tensor, sampling: Tensor, static: Tensor) -> tuple[Tensor, Tensor]:
     """The meta-regression's mean μ [series, regressors] on the static features, and the variance τ² left."""
-    between = _between_series_variance(alone, sampling)
+    between = between_series_variance(alone, sampling)
     weights = 1 / (sampling + between)
     usual = (weights * alone).sum(0) / weights.sum(0)
     if not static.shape[1]:
@@ -171,10 +171,10 @@ def _usual(alone: Tensor, sampling: Tensor, static: Tensor) -> tuple[Tensor, Ten
         weighted @ static + torch.eye(static.shape[1]), weighted @ (alone - usual).T[..., None]
     )
     usual = usual + static @ slopes[..., 0].T
-    return usual, _between_series_variance(alone - usual, sampling)
+    return usual, between_series_variance(alone - usual, sampling)
 
 
-def _between_series_variance(estimates: Tensor, sampling: Tensor) -> Tensor:
+def between_series_variance(estimates: Tensor, sampling: Tensor) -> Tensor:
     """[regressors], beyond the estimates' own variances (DerSimonian and Laird 1986)."""
     precision, total = 1 / sampling, (1 / sampling).sum(0)
     scatter = (precision * (estimates - (precision * estimates).sum(0) / total).square()).sum(0)

@@ -137,6 +137,14 @@ class TargetTransform:
             panel = transform.training(train, irregularities)
         return transform, panel
 
+    def for_series(
+        self, panel: Panel, settings: TransformSettings, seasonal: Seasonal
+    ) -> tuple[TargetTransform, Panel]:
+        """As `fit`, with the choices of logarithms and of a profile that this one made."""
+        return self.fit(
+            panel, replace(settings, log=bool(self.log.any())), seasonal if self.profile else "never"
+        )
+
     @classmethod
     def unscaled(cls, train: Panel, floor: Tensor) -> TargetTransform:
         """Logarithms where `floor` is above 0, and nothing else."""

@@ -6,6 +6,7 @@ history. Their configs name classes by module, and lack later settings. Tables a
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from torch import Tensor
 import cfbench
 from cfbench import specs
 from cfbench.data.clock import Clock
+from cfbench.data.groups import id_part
 from cfbench.data.panel import Panel
 from cfbench.models.interface import Forecaster, State
 from cfbench.models.linear.anchored.forecaster import Anchored
@@ -69,7 +71,7 @@ def _audit_settings(config: dict[str, Any]) -> dict[str, Any]:
     model, steps = config["model"], config["trainer"].get("max_steps") or 0
     if model.get("dropout", 0.0) is None:
         model = model | {"dropout": 0.15 if steps > 3000 else 0.0}
-    return config | {"model": model, "checks": True}
+    return config | {"model": model, "checks": True, "correct": [], "refit": False}
 
 
 def _settings(node: Any) -> Any:
@@ -84,7 +86,7 @@ def _settings(node: Any) -> Any:
     if target.endswith(".CausalError"):
         node = {"estimate": True} | node
     if target.endswith(".FileSource"):
-        return {"flagged": None, "instrument": None} | node
+        return {"flagged": None, "instrument": None, "rivals": None} | node
     if (name := target.rpartition(".")[2]) not in cfbench.__all__:
         for old, new in MOVED.items():
             target = target.replace(old, new)
@@ -116,11 +118,22 @@ def replica_states(
     return states
 
 
-def panel_state(state: State, config: dict[str, Any]) -> State:
+def panel_state(data: State, config: dict[str, Any]) -> State:
     """Earlier clocks do not say whether their season was the user's. A named dataset's is not."""
-    source = config.get("dataset") or {}
+    source, state = config.get("dataset") or {}, data["panel"]
     given = None if "readers.named" in source.get("_target_", "") else source.get("season")
-    return state | {"clock": state["clock"] | {"given_season": given}}
+    id_parts = _id_parts(state["ids"], " ".join(data["notes"]))
+    return state | {"clock": state["clock"] | {"given_season": given}, "id_parts": id_parts}
+
+
+def _id_parts(ids: list[str], notes: str) -> State:
+    """Only the note on how the file was read names their columns. A label with a slash hides the parts."""
+    named = re.search(r"Columns: .*?; id (.*?), value ", notes)
+    columns = [name[1:-1] for name in named[1].split(" + ")] if named else []
+    parts = pd.Series(ids).str.split("/", expand=True) if len(columns) > 1 else pd.DataFrame(ids)
+    if parts.shape[1] != len(columns):
+        return {}
+    return {name: id_part(parts[at]).state() for at, name in enumerate(columns)}
 
 
 def mase_season(clock: State, version: int) -> int:

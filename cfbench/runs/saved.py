@@ -17,12 +17,14 @@ from cfbench.data.task import Dataset
 from cfbench.errors import RunError
 from cfbench.evaluation.checks.check import Checks
 from cfbench.evaluation.results import Results
+from cfbench.models.corrected.forecaster import corrected
 from cfbench.models.interface import Forecaster, Replica, Training
 from cfbench.runs import migration
 from cfbench.runs.files import load_tensors, read_table, read_tensors, write_table, write_tensors
 from cfbench.runs.folder import Folder
+from cfbench.runs.settings import is_refitted
 
-DATA, REPLICAS = "data.pt", "checkpoints/replicas.pt"
+DATA, REPLICAS, REFITS = "data.pt", "checkpoints/replicas.pt", "checkpoints/refits.pt"
 TABLES = {
     "table": "results.csv",
     "changes": "changes.csv",
@@ -36,7 +38,7 @@ CHECKS = {"checks": "checks.csv", "check_details": "check_details.csv"}
 
 def fingerprint(panel: Panel, instruments: Mapping[str, Covariate] | None = None) -> str:
     """A hash of everything that a model or the check can see."""
-    panel = replace(panel, covariates={**panel.covariates, **(instruments or {})})
+    panel = replace(panel, covariates={**panel.without_rivals().covariates, **(instruments or {})})
     covariates = [(name, c.role, c.categories) for name, c in panel.covariates.items()]
     clock = replace(panel.clock, given_season=None)
     digest = hashlib.sha256(json.dumps([panel.ids, clock.state(), covariates]).encode())
@@ -54,15 +56,17 @@ def as_described(dataset: Dataset, config: Mapping[str, Any]) -> Dataset:
 def save_fit(folder: Folder, dataset: Dataset, replicas: Sequence[Replica]) -> None:
     """The data and the replicas: all that a later audit or what-if needs beside the config."""
     fields = {name: getattr(dataset, name) for name in ("name", "horizon", "windows", "notes")}
-    fields["instruments"] = {
-        name: vars(c) | {"values": c.values.clone()} for name, c in dataset.instruments.items()
-    }
+    fields["instruments"] = {name: c.state() for name, c in dataset.instruments.items()}
     write_tensors(
         folder, DATA, {**fields, "panel": dataset.panel.state(), "simulated": dataset.oracle is not None}
     )
+    save_replicas(folder, replicas, REPLICAS)
+
+
+def save_replicas(folder: Folder, replicas: Sequence[Replica], name: str) -> None:
     states = [replica.state() for replica in replicas]
-    if all(state is not None for state in states):
-        write_tensors(folder, REPLICAS, states)
+    if states and all(state is not None for state in states):
+        write_tensors(folder, name, states)
 
 
 def require_weights(folder: Folder) -> None:
@@ -70,7 +74,9 @@ def require_weights(folder: Folder) -> None:
         raise RunError(f"{folder.path} holds no weights: external models are not saved with a run.")
 
 
-def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list[Replica]:
+def load_replicas(
+    folder: Folder, model: Forecaster, training: Training, name: str = REPLICAS
+) -> list[Replica]:
     require_weights(folder)
 
     def restored(path: Path) -> list[Replica]:
@@ -80,7 +86,7 @@ def load_replicas(folder: Folder, model: Forecaster, training: Training) -> list
         )
         return [model.restore(state, training) for state in states]
 
-    return folder.read(REPLICAS, restored)
+    return folder.read(name, restored)
 
 
 def save_results(folder: Folder, results: Results) -> None:
@@ -130,9 +136,20 @@ class SavedRun:
         return load_results(self.folder)
 
     @cached_property
-    def replicas(self) -> list[Replica]:
+    def model(self) -> Forecaster:
         require_weights(self.folder)
-        return load_replicas(self.folder, specs.build(self.config["model"], self.trust), self.training)
+        return corrected(specs.build(self.config["model"], self.trust), self.config.get("correct", ()))
+
+    @cached_property
+    def replicas(self) -> list[Replica]:
+        return load_replicas(self.folder, self.model, self.training)
+
+    @cached_property
+    def refits(self) -> list[Replica]:
+        """With `refit=true`, the replicas that were trained on all the data."""
+        if not is_refitted(self.config, self.dataset.windows):
+            return []
+        return load_replicas(self.folder, self.model, self.training, REFITS)
 
     @cached_property
     def _data(self) -> dict[str, Any]:
@@ -142,8 +159,8 @@ class SavedRun:
     def dataset(self) -> Dataset:
         """As it was saved, without a simulator's truth."""
         data = self._data
-        state = data["panel"] if self.folder.is_current else migration.panel_state(data["panel"], self.config)
-        instruments = {name: Covariate(**fields) for name, fields in data.get("instruments", {}).items()}
+        state = data["panel"] if self.folder.is_current else migration.panel_state(data, self.config)
+        instruments = {name: Covariate.restore(one) for name, one in data.get("instruments", {}).items()}
         sizes = (data["horizon"], data["windows"])
         return Dataset(data["name"], Panel.restore(state), *sizes, None, data["notes"], instruments)
 

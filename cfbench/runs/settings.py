@@ -37,3 +37,13 @@ def differences(saved: Any, given: Any, key: str = "") -> list[str]:
     return [
         d for name in saved | given for d in differences(saved.get(name), given.get(name), f"{key}.{name}")
     ]
+
+
+def model_name(config: Mapping[str, Any]) -> str:
+    """In an audit's results, where a corrected model stands beside the plain one."""
+    return f"corrected {config['name']}" if config["correct"] else config["name"]
+
+
+def is_refitted(config: Mapping[str, Any], windows: int) -> bool:
+    """Whether a run has a second set of replicas, trained on its test windows too."""
+    return bool(config.get("refit") and windows)

@@ -2,7 +2,7 @@
 _target_: cfbench.data.readers.file.FileSource
 path: ???
 horizon: ???
-windows: 1
+windows: 1 # test windows; 0 trains on everything
 name: null # in the results; by default the file's name without its extension
 
 # What is left unset is found from the file.
@@ -19,6 +19,7 @@ past: [] # covariates seen only once they have happened
 static: [] # covariates fixed for a series
 categorical: [] # covariates whose numbers are labels
 instrument: null # a randomised column that moves a known one; no model sees it
+rivals: null # series that share these id parts or static columns affect each other; [] for none; by default as the data shows
 
 dayfirst: null # whether 01/02/2024 is in February
 decimal: null # the decimal mark: point or comma

@@ -12,3 +12,6 @@ noise: 0.19 # of the log units, each day
 common: 0.0 # the share of that noise which all series have in common
 lift: 0.0 # above 0, hidden promotions cut the price by 20% and add this share to the units
 experiment: 0.0 # above 0, the log price also moves by ± this at random, recorded as an instrument
+brands: 1 # above 1, so many series share a store
+cross: 0.0 # the elasticity to the mean price of the store's other brands
+rivals: null # [store], [] or by default as the data shows

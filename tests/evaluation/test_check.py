@@ -16,11 +16,11 @@ from benchmarks import verdicts as study
 from cfbench.data.clock import Clock
 from cfbench.data.panel import Covariate
 from cfbench.data.windows import hold_out
-from cfbench.evaluation.checks.clusters import Clusters, ratio_interval
-from cfbench.evaluation.checks.controls import read
-from cfbench.evaluation.checks.measured import robustness_value
-from cfbench.evaluation.checks.sources import Sources
 from cfbench.evaluation.checks.verdicts import verdict
+from cfbench.measurement.clusters import Clusters, ratio_interval
+from cfbench.measurement.controls import read
+from cfbench.measurement.measured import robustness_value
+from cfbench.measurement.sources import Sources
 from tests.support import built, noise, panel_of
 
 DAILY = Clock.of_dates("2024-01-01", "D")

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import torch
 
 from cfbench.data.clock import Clock
+from cfbench.data.groups import id_part
 from cfbench.data.limits import require_panel_fits
 from cfbench.data.panel import Covariate, Panel, Role
 from cfbench.data.readers.cells import kind_of
@@ -52,11 +53,12 @@ class Grid:
         return matrix.reshape(self.shape)
 
 
-def assemble(table: Table, roles: Roles) -> Panel:
+def assemble(table: Table, roles: Roles, timing: tuple[Clock, np.ndarray] | None = None) -> Panel:
+    """`timing` is a clock and each row's tick on it. By default they are found from the rows."""
     series, ids = series_of(table, roles.ids)
     if roles.ids:
         table.series_at = lambda position: ids[series[position]]
-    clock, ticks = read_clock(table, roles.time, series)
+    clock, ticks = timing or read_clock(table, roles.time, series)
     require_unjoined(table, roles.ids, roles.ignored, series, ticks)
     if not roles.ids:
         ids = ["y"] if roles.values == [VALUE] else roles.values
@@ -103,7 +105,22 @@ def assemble(table: Table, roles: Roles) -> Panel:
     gaps = np.isnan(matrix)
     matrix[gaps] = 0
     filled_in, present, stops = map(torch.from_numpy, (matrix, ~gaps, ends[kept]))
-    return Panel(tuple(ids[at] for at in kept), filled_in, present, stops, clock, covariates, target)
+    id_parts = _id_parts(table, roles, series, kept)
+    return Panel(
+        tuple(ids[at] for at in kept), filled_in, present, stops, clock, covariates, target, id_parts
+    )
+
+
+def _id_parts(table: Table, roles: Roles, series: np.ndarray, kept: list[int]) -> dict[str, Covariate]:
+    if not roles.ids:
+        return {}
+    rows = np.empty(series.max() + 1, np.int64)
+    rows[series] = np.arange(len(series))
+    labelled = {column: table.labels(column) for column in roles.ids}
+    return {
+        column: id_part(np.array([*names, ""], dtype=object)[codes[rows[kept]]])
+        for column, (codes, names) in labelled.items()
+    }
 
 
 def repeated(table: Table, clock: Clock, ticks: np.ndarray, first: int, second: int) -> InputError:

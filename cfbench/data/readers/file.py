@@ -27,4 +27,4 @@ class FileSource:
 
     def load(self, seed: int) -> Dataset:
         panel, notes = read_panel(self.path, self.layout)
-        return hold_out(self.name, panel, self.horizon, self.windows, notes=notes)
+        return hold_out(self.name, panel, self.horizon, self.windows, notes=notes, rivals=self.layout.rivals)

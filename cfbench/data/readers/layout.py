@@ -29,6 +29,7 @@ class Layout:
     static: Sequence[str] = ()  # covariates fixed for a series
     categorical: Sequence[str] = ()  # covariates whose numbers are labels
     instrument: Sequence[str] = ()  # a randomised column that moves a known one; no model sees it
+    rivals: Sequence[str] | None = None  # id parts or static columns that competing series share
     dayfirst: bool | None = None  # whether 01/02/2024 is in February
     decimal: str | None = None  # the decimal mark: "point" or "comma"
     flagged: str | None = None  # what cells such as "5.0 p" and "<1" are: "number" or "missing"
@@ -39,7 +40,9 @@ class Layout:
     def __post_init__(self) -> None:
         # Settings arrive as lists, single names or numbers (a gauge called 59).
         for key in _COLUMN_LISTS:
-            object.__setattr__(self, key, _names(getattr(self, key)))
+            object.__setattr__(self, key, names_in(getattr(self, key)))
+        if self.rivals is not None:
+            object.__setattr__(self, "rivals", names_in(self.rivals))
         for key in ("value", "sheet"):
             if getattr(self, key) is not None:
                 object.__setattr__(self, key, str(getattr(self, key)))
@@ -63,7 +66,8 @@ class Layout:
             raise InputError(f"{self.encoding!r} is not an encoding. Try cp1252 or utf-16.") from None
 
 
-def _names(given: object) -> tuple[str, ...]:
+def names_in(given: object) -> tuple[str, ...]:
+    """A setting that lists columns, of which one may stand alone."""
     if given is None:
         return ()
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]

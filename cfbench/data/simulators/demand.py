@@ -42,16 +42,19 @@ class DemandOracle(Oracle):
     levers: dict[str, Tensor]  # each [series, time], whether or not the model is shown it
     elasticity: float
     lift: float
+    brands: int = 1  # so many consecutive series share a store
+    cross: float = 0.0  # the elasticity to the geometric mean price of the store's other brands
 
     def explained(self, price: Tensor, promo: Tensor) -> Tensor:
         """Log units without the rest, over the first columns of the panel."""
         if (price <= 0).any():
             raise InputError("The demand simulator needs prices above 0, and an intervention set others.")
-        return self.base[:, : price.shape[1]] + self.elasticity * price.log() + math.log1p(self.lift) * promo
+        priced = self.elasticity * price.log() + self.cross * others_mean(price.log(), self.brands)
+        return self.base[:, : price.shape[1]] + priced + math.log1p(self.lift) * promo
 
     def truth(self, query: Query, edits: Sequence[Edit]) -> Truth:
         query, cutoff = query.edited(edits), query.history.length
-        shown = {name: query.timeline(name) for name in query.future}
+        shown = {name: query.timeline(name) for name in query.future if name in self.levers}
         explained = self.explained(
             **{n: v[:, : cutoff + query.horizon] for n, v in self.levers.items()} | shown
         )
@@ -62,6 +65,12 @@ class DemandOracle(Oracle):
         return Truth(
             mean, mean.square() * logs.variance.expm1(), (explained[:, cutoff:] + logs.outcome).exp()
         )
+
+
+def others_mean(values: Tensor, brands: int) -> Tensor:
+    """Of values [series, ...] over the store's other brands; 0 without any."""
+    stores = values.unflatten(0, (-1, brands))
+    return ((stores.sum(1, keepdim=True) - stores) / max(brands - 1, 1)).flatten(0, 1)
 
 
 class Demand(Simulator):

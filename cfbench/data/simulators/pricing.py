@@ -9,20 +9,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from cfbench.data.clock import Clock
+from cfbench.data.groups import id_part
 from cfbench.data.panel import Covariate
+from cfbench.data.readers.layout import names_in
 from cfbench.data.simulators.base import Simulator
-from cfbench.data.simulators.demand import DemandOracle
+from cfbench.data.simulators.demand import DemandOracle, others_mean
 from cfbench.data.simulators.linear import LinearOracle
 from cfbench.data.simulators.shared_settings import require_within
 from cfbench.data.task import Dataset
-from cfbench.errors import require_choice, require_number, require_share
+from cfbench.errors import InputError, require_choice, require_count, require_number, require_share
 from cfbench.inference.linear_system import System
 from cfbench.randomness import stream
 
@@ -41,7 +43,8 @@ class Pricing(Simulator):
     """`surprise` and `experiment` are deviations of the log price. The second is recorded as an instrument.
 
     `common` is the share of demand's noise that all series have in common. With `lift`, promotions that no
-    model sees cut the price and add that share to the units.
+    model sees cut the price and add that share to the units. With `brands`, so many series share a
+    store, and `cross` is each one's elasticity to the geometric mean price of the others there.
     """
 
     def __init__(
@@ -58,6 +61,9 @@ class Pricing(Simulator):
         common: float = 0.0,
         lift: float = 0.0,
         experiment: float = 0.0,
+        brands: int = 1,
+        cross: float = 0.0,
+        rivals: Sequence[str] | None = None,
     ) -> None:
         super().__init__(name, series, length, horizon, windows)
         require_choice("dataset.policy", policy, POLICIES)
@@ -66,6 +72,11 @@ class Pricing(Simulator):
         for key, value in (("surprise", surprise), ("lift", lift), ("experiment", experiment)):
             require_within(f"dataset.{key}", value, 0, 10)
         require_within("dataset.elasticity", elasticity, -6, 1)  # beyond, the policy's feedback is unstable
+        require_count("dataset.brands", brands)
+        require_within("dataset.cross", cross, -3, 3)
+        if series % brands or (cross and brands == 1):
+            raise InputError("dataset.brands must divide dataset.series, and be above 1 for dataset.cross.")
+        self.brands, self.cross, self.rivals = brands, cross, None if rivals is None else names_in(rivals)
         self.elasticity, self.policy, self.surprise, self.noise = elasticity, policy, surprise, noise
         self.common, self.lift, self.experiment = common, lift, experiment
 
@@ -91,15 +102,22 @@ class Pricing(Simulator):
         for step in range(WEEK, steps):
             log_price[:, step] += POLICIES[self.policy](excess[:, step - WEEK : step].mean(1))
             excess[:, step] += self.elasticity * log_price[:, step]
+            excess[:, step] += self.cross * others_mean(log_price[:, step], self.brands)
 
         usual_price, kept = 3 * (0.3 * normal(series, 1)).exp(), slice(BURN_IN, None)
         week = WEEKEND_DEMAND * (day[kept] >= 5)
         base = math.log(100) + 0.5 * normal(series, 1) + week - self.elasticity * usual_price.log()
+        base -= self.cross * others_mean(usual_price.log(), self.brands)
         levers = {"price": usual_price * log_price[:, kept].exp(), "promo": promo[:, kept]}
-        oracle = DemandOracle(LinearOracle(system, noise[:, kept]), base, levers, self.elasticity, self.lift)
+        law = (self.elasticity, self.lift, self.brands, self.cross)
+        oracle = DemandOracle(LinearOracle(system, noise[:, kept]), base, levers, *law)
         covariates = {"price": Covariate("known", levers["price"])}
         if self.experiment:
             covariates["experiment"] = Covariate("instrument", randomised[:, kept])
         units = (oracle.explained(**levers) + rest[:, kept]).exp()
         dataset = self.dataset(units, Clock.of_dates("2024-01-01", "D"), oracle, covariates)
-        return replace(dataset, panel=replace(dataset.panel, target="units"))
+        rows = torch.arange(series)
+        parts = {"store": rows // self.brands + 1, "brand": rows % self.brands + 1} if self.brands > 1 else {}
+        id_parts = {name: id_part(map(str, part.tolist())) for name, part in parts.items()}
+        panel = replace(dataset.panel, target="units", id_parts=id_parts)
+        return replace(dataset, panel=panel, rivals=self.rivals)

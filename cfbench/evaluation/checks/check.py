@@ -12,11 +12,10 @@ from torch import Tensor
 from cfbench import pool, progress
 from cfbench.errors import ModelError, some_of
 from cfbench.evaluation.checks import verdicts
-from cfbench.evaluation.checks.measured import Measured
 from cfbench.evaluation.checks.modelled import Asker, modelled, origins_for
-from cfbench.evaluation.checks.sources import MOST_LEVERS, Finding, Sources
+from cfbench.measurement.measured import Measured
+from cfbench.measurement.sources import MOST_LEVERS, Finding, Sources
 from cfbench.models.ensemble import Ensemble
-from cfbench.models.external.replica import ExternalReplica
 from cfbench.randomness import Uniforms
 
 COLUMNS = {
@@ -79,7 +78,7 @@ def check(
         advance(1)
         asked = [finding for finding in findings if isinstance(finding.measured, Measured)]
         shares = iter(_shares(asked, calls))
-        if not any(isinstance(replica, ExternalReplica) for replica in ensemble.replicas):
+        if not any(replica.is_external for replica in ensemble.replicas):
             shares, plain = iter([max(share, OWN_CALLS) for share in shares]), None
             samples = min(max(PATHS_DRAWN // dataset.panel.series, FEWEST_SAMPLES), samples)
         uniforms = Uniforms.keyed(seed, 0, dataset.panel.ids, samples, "check")

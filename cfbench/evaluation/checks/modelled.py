@@ -17,11 +17,14 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Edit, Query
+from cfbench.data.groups import SeriesGroups
+from cfbench.data.rivals import with_spillovers
 from cfbench.data.task import Dataset
-from cfbench.evaluation.checks.clusters import Clusters
-from cfbench.evaluation.checks.measured import Measured
-from cfbench.evaluation.checks.sources import Finding, Sources
-from cfbench.evaluation.checks.variables import Variable
+from cfbench.measurement.clusters import Clusters
+from cfbench.measurement.held import lever_path, toeplitz
+from cfbench.measurement.measured import Measured
+from cfbench.measurement.sources import Finding, Sources
+from cfbench.measurement.variables import Variable
 from cfbench.models.ensemble import Ensemble
 from cfbench.randomness import Uniforms
 
@@ -47,10 +50,13 @@ class Asker:
     ) -> None:
         self.ensemble, self.dataset, self.uniforms, self.plain = ensemble, dataset, uniforms, dict(plain)
 
+    def query(self, origin: int) -> Query:
+        panel = self.dataset.panel.until(origin + self.dataset.horizon)
+        return replace(self.dataset, panel=panel, windows=1).query(0)
+
     def pair(self, origin: int, edits: Sequence[Edit]) -> tuple[Tensor, Tensor]:
         """The point forecasts without and with the edits, from the same random numbers."""
-        panel = self.dataset.panel.until(origin + self.dataset.horizon)
-        query = replace(self.dataset, panel=panel, windows=1).query(0)
+        query = self.query(origin)
         observer, count = self.ensemble.observing(query.history), len(self.ensemble.replicas)
         uniforms = [replace(self.uniforms, seed=self.uniforms.seed + origin)] * count
 
@@ -116,17 +122,6 @@ def modelled(sources: Sources, finding: Finding, asker: Asker, origins: Sequence
     return Modelled(response, Clusters.of(squares[..., 0]).covariances(influence), toeplitz(held))
 
 
-def lever_path(measured: Measured, lever: Variable) -> Tensor:
-    """π [steps]. The target's last value moves once."""
-    return measured.paths[lever] if lever.column else torch.eye(len(measured.theta), dtype=torch.float64)[0]
-
-
-def toeplitz(path: Tensor) -> Tensor:
-    """The matrix of the convolution Σ_{k≤h} β_k path_{h−k}."""
-    steps = torch.arange(len(path))
-    return path[steps[:, None] - steps].tril()
-
-
 def _at(sources: Sources, finding: Finding, asker: Asker, origin: int) -> Tensor:
     """[4, series, steps], as `modelled` unpacks it, scaled so that the origin's weights sum to 1."""
     measured, lever, steps = finding.measured, finding.variable, sources.steps
@@ -134,13 +129,16 @@ def _at(sources: Sources, finding: Finding, asker: Asker, origin: int) -> Tensor
     v = measured.surprises[:, origin, None].double()
     before = lever.raw[:, slice(origin, origin + steps) if lever.column else slice(origin - 1, origin)]
     path = lever_path(measured, lever)[: before.shape[1]]
-    if lever.discrete:
+    weight, along, edits = torch.ones_like(v), list(finding.along), []
+    if lever.column and sources.dataset.panel.covariates[lever.column].rivalry:
+        edits, after, v = _through_rivals(sources, lever, asker.query(origin), v, path)
+    elif lever.discrete:
         # Every series is switched, since one that was not surprised here can show its response too.
         weight = masked.mean(measured.surprises.square(), measured.surprises != 0)[:, None].double()
         (v, after), along = _switched(lever, before, path), []
     else:
-        after, weight, along = lever.moved(before, -v * path), torch.ones_like(v), list(finding.along)
-    edits = [_edit(lever, before, after, v)]
+        after = lever.moved(before, -v * path)
+    edits = edits or [_edit(lever, before, after, v)]
     for other in along:
         values = other.raw[:, origin : origin + steps]
         edits.append(_edit(other, values, other.moved(values, -v * measured.paths[other]), v))
@@ -154,6 +152,27 @@ def _at(sources: Sources, finding: Finding, asker: Asker, origin: int) -> Tensor
     weight = weight / (weight * v.square()).sum().clamp(min=1e-300)
     terms = [(part.nan_to_num(0.0) * v, ~part.isnan() * v.square()) for part in (response, made)]
     return torch.stack([*terms[0], *terms[1]]) * weight
+
+
+def _through_rivals(
+    sources: Sources, mean: Variable, query: Query, v: Tensor, path: Tensor
+) -> tuple[list[Edit], Tensor, Tensor]:
+    """Every second series of a group moves its own lever, since a model may work out the rivals' mean itself.
+
+    Returns the edits, that mean after them, and its surprise [series, 1] in the series that did not move.
+    """
+    panel, start = query.history, query.history.length
+    ahead, rivalry = slice(start, start + len(path)), panel.covariates[mean.name].rivalry
+    assert rivalry is not None
+    order = SeriesGroups.of(panel, rivalry.by).codes.argsort(stable=True).argsort()
+    moves = (order % 2 == start % 2)[:, None]
+    lever = next(one for one in sources.known if one.column == rivalry.lever)
+    before = lever.raw[:, ahead]
+    after = _switched(lever, before, path)[1] if lever.discrete else lever.moved(before, -2 * v * path)
+    edits = with_spillovers(query, [_edit(lever, before, after, moves)])
+    moved = query.edited(edits).timeline(mean.name)[:, ahead]
+    made = (mean.scaled(mean.raw[:, ahead]) - mean.scaled(moved)).nan_to_num(0.0)
+    return edits, moved, made[:, :1] * ~moves
 
 
 def _switched(lever: Variable, before: Tensor, path: Tensor) -> tuple[Tensor, Tensor]:

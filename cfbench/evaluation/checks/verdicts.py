@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
-from cfbench.evaluation.checks.clusters import FEWEST_SERIES, ratio_interval
-from cfbench.evaluation.checks.measured import Measured
-from cfbench.evaluation.checks.modelled import Modelled, lever_path
-from cfbench.evaluation.checks.sources import Finding, Sources
+from cfbench.evaluation.checks.modelled import Modelled
+from cfbench.measurement.clusters import FEWEST_SERIES, ratio_interval
+from cfbench.measurement.held import lever_path
+from cfbench.measurement.measured import Measured
+from cfbench.measurement.sources import Finding, Sources
 
 ALL = "all"
 AGREES, UNDECIDED = "agrees", "undecided"

@@ -49,6 +49,8 @@ class Function:
 class ExternalEnsemble(Forecaster):
     """One thing that can be trained gives all the replicas. In a list, each thing gives one."""
 
+    is_described = False
+
     def __init__(
         self, forecasters: Sequence[Any], trained_until: TrainedUntil = None, integer_ids: bool = False
     ) -> None:
@@ -91,7 +93,7 @@ class ExternalEnsemble(Forecaster):
                 replica.index = index
             return replica
         if not _trains(member):
-            replica = self._fitted(member, name, index, train, settings)
+            replica = self._fitted(member, name, index, train.without_rivals(), settings)  # as it was fitted
             replica.trained_until = self.trained_until
             return replica
         with external_code(f"{name}, called as fit(data, seed),", seed):
@@ -108,7 +110,7 @@ class ExternalEnsemble(Forecaster):
     ) -> ExternalReplica:
         if not isinstance(model, Function):
             require_reach(model, name, settings.horizon)
-            return PredictorReplica.on(train, model, name, index, settings.training.device)
+            return PredictorReplica.on(train.without_rivals(), model, name, index, settings.training.device)
         if model.kind == "frame":
             return FrameReplica(model.function, name, index, train, self.integer_ids)
         return ArrayReplica(model.function, name, index, train)

@@ -49,6 +49,7 @@ class GluonTS(Forecaster):
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         from cfbench.models.external import gluonts_training  # Lightning takes seconds to import
 
+        train = train if self.named else train.without_rivals()  # an object has its number of inputs
         codes = _codes(train) if self.named else {}
         arguments = self._arguments_for(train, settings, codes) if self.named else {}
         checkpoint = (settings.checkpoints and settings.checkpoints.latest_checkpoint()) or {

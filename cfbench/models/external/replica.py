@@ -17,7 +17,6 @@ from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.errors import CfbenchError, ModelError, some_of
 from cfbench.models import summaries
-from cfbench.models.external.leakage import CUTOFF, TrainedUntil
 from cfbench.models.interface import LEVELS, Forecast, Replica
 from cfbench.randomness import Uniforms, key_to_seed
 
@@ -59,7 +58,7 @@ class ExternalReplica(Replica):
     """
 
     called_as: str | None = None  # how a function was understood, for its error messages
-    trained_until: TrainedUntil = CUTOFF
+    is_external = serves_any_series = True
 
     def __init__(self, name: str, index: int, covariates: Collection[str] = ()) -> None:
         self.name, self.index, self.covariates = name, index, covariates

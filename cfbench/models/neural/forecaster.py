@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -114,6 +115,13 @@ class Neural(Forecaster):
             },
         )
 
+    def extended(self, replicas: Sequence[Replica], panel: Panel, settings: FitSettings) -> list[Replica]:
+        """The same weights, behind a transform of the new series."""
+        networks = cast(Sequence[NeuralReplica], replicas)
+        like = networks[0].transform
+        transform, _ = _on_one_scale(*like.for_series(panel, self.transform, "short"), like)
+        return [NeuralReplica(one.model, transform, one.horizon, one.device) for one in networks]
+
     def restore(self, state: State, training: Training) -> Replica:
         model = self._build(WindowSpec.restore(state["spec"]), state["horizon"], seed=0, replica=0)
         model.load_state_dict(state["weights"])
@@ -132,11 +140,15 @@ class Neural(Forecaster):
             return Model(spec, self.width, network, head)
 
 
-def _on_one_scale(transform: TargetTransform, train: Panel) -> tuple[TargetTransform, Panel]:
-    """The transform with one loc and scale for all series: a network scales each window itself."""
-    log, scale = transform.log, transform.scale
-    loc = transform.loc[log].nanmedian().where(log, 0.0) if log.any() else torch.zeros_like(scale)
-    return transform.rescaled(train, loc, scale.where(~log, 1.0) if log.any() else scale.nanmedian())
+def _on_one_scale(
+    transform: TargetTransform, train: Panel, like: TargetTransform | None = None
+) -> tuple[TargetTransform, Panel]:
+    """With one loc and scale for all series, its own or `like`'s: a network scales each window itself."""
+    log, scale, like = transform.log, transform.scale, like or transform
+    loc = like.loc[like.log].nanmedian().where(log, 0.0) if like.log.any() else torch.zeros_like(scale)
+    return transform.rescaled(
+        train, loc, scale.where(~log, 1.0) if like.log.any() else like.scale.nanmedian()
+    )
 
 
 class NeuralReplica(TransformedReplica):

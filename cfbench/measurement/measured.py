@@ -17,10 +17,10 @@ from torch import Tensor
 
 from cfbench import pool
 from cfbench.data import masked
-from cfbench.evaluation.checks.clusters import FEWEST_SERIES, Clusters
-from cfbench.evaluation.checks.controls import Controls, Term, read
-from cfbench.evaluation.checks.regressions import FOLDS, CrossFit
-from cfbench.evaluation.checks.variables import Variable
+from cfbench.measurement.clusters import FEWEST_SERIES, Clusters
+from cfbench.measurement.controls import Controls, Term, read
+from cfbench.measurement.regressions import FOLDS, CrossFit
+from cfbench.measurement.variables import Variable
 from cfbench.randomness import stream
 
 FEWEST_BLOCKS, USUAL_BLOCKS, MOST_CELLS = 4, 40, 400_000
@@ -41,6 +41,7 @@ class Projection(NamedTuple):
     controls: Sequence[Term]
     target: Variable
     paths: Sequence[Variable]  # the lever first, unless z is the target's own past
+    trees: bool = True  # whether the regressions may be nonlinear
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Measured:
     noise: float  # the deviation of the target's residual at the first step
     hidden_strength: float
     without_common: float | None  # θ_1 without each date's mean, where that moves it
+    # [2, series, blocks]: each cell's weight × its relative departure from the largest θ, and that weight
+    cells: Tensor = field(repr=False)
 
 
 class Rows(NamedTuple):
@@ -115,6 +118,10 @@ def measure(controls: Controls, projection: Projection) -> Measured | Cause:
     scores = [_score(path, part, clusters) for path, part in zip(paths, influences, strict=True)]
     seen = ~residual.isnan()
     v, r = surprise[seen].double(), residual[seen].double()
+    peak = int(theta.abs().argmax())
+    departures = own[..., peak] / theta[peak] - (
+        0 if projection.step else influences[0][..., 0] / paths[0][0]
+    )
     shared = panel.clock.shared and clusters.series >= FEWEST_SERIES
     return Measured(
         theta=theta,
@@ -129,6 +136,7 @@ def measure(controls: Controls, projection: Projection) -> Measured | Cause:
         without_common=_without_common(v, r, rows.dates[seen], rows.blocks[seen], clusters)
         if shared
         else None,
+        cells=torch.stack([departures, squares[..., peak] / totals[peak]]),
     )
 
 
@@ -149,7 +157,7 @@ def _partialled(controls: Controls, projection: Projection, rows: Rows) -> Parti
     places, known = regressors(sample)
     if len(folds[sample].unique()) < FOLDS or len(sample) < FEWEST_ROWS * known.shape[1]:
         return None
-    fit = CrossFit.fit(known, read(outcomes, places), folds[sample], count)
+    fit = CrossFit.fit(known, read(outcomes, places), folds[sample], count, projection.trees)
     surprise, residual = torch.empty(2, count)
 
     def summed(some: slice) -> tuple[Tensor, Tensor]:

@@ -30,10 +30,12 @@ class CrossFit:
     trees: tuple[list[Any], ...] = ()  # for the even and the odd folds
 
     @classmethod
-    def fit(cls, controls: Tensor, outcomes: Tensor, folds: Tensor, all_rows: int) -> CrossFit:
+    def fit(
+        cls, controls: Tensor, outcomes: Tensor, folds: Tensor, all_rows: int, trees: bool = True
+    ) -> CrossFit:
         """From a sample [rows, ·] of `all_rows`. Outcome 0 is the surprising column, and 1 the target."""
         linear = cls._ridge(controls, outcomes, folds)
-        if len(controls) < FEWEST_FOR_TREES:
+        if not trees or len(controls) < FEWEST_FOR_TREES:
             return linear
         surprise, target = (outcomes - linear.predict(controls, folds))[:, :2].T
         if not _gain(controls, surprise, folds) >= LEAST_GAIN:
@@ -47,8 +49,8 @@ class CrossFit:
             return _boosted(controls[others], job[1][others], count)
 
         models = pool.run(grown, [(half, residual) for half in (0, 1) for residual in (surprise, direct)])
-        trees = (models[:2], models[2:])
-        return replace(cls._ridge(_stacked(trees, controls, folds), outcomes, folds), trees=trees)
+        halves = (models[:2], models[2:])
+        return replace(cls._ridge(_stacked(halves, controls, folds), outcomes, folds), trees=halves)
 
     @classmethod
     def _ridge(cls, controls: Tensor, outcomes: Tensor, folds: Tensor) -> CrossFit:

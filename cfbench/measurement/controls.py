@@ -14,7 +14,7 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.panel import Panel
-from cfbench.evaluation.checks.variables import Variable
+from cfbench.measurement.variables import Variable
 from cfbench.preprocessing.seasons import usable_season, usable_week
 
 SHORT_LAGS = 20

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
-from cfbench.data.panel import Covariate, Panel
+from cfbench.data.panel import Covariate, Panel, Role
 
 TARGET = "y"
 CATEGORIES_CHECKED = 3  # of a column, each against its commonest one
@@ -34,7 +34,13 @@ class Variable:
         """Logs and shares of the size are both relative changes, so series with zeros pool with the rest."""
         raw = panel.with_gaps()
         logged = ~(raw <= 0).any(1, keepdim=True) & panel.never_negative()
-        return cls(TARGET, None, raw, "log" if 2 * logged.sum() > len(raw) else "size", logged, _size(raw))
+        return cls(
+            TARGET, None, raw, "log" if 2 * logged.sum() > len(raw) else "size", logged, cls.size_of(raw)
+        )
+
+    @classmethod
+    def with_role(cls, panel: Panel, role: Role) -> list[Variable]:
+        return [one for name, c in panel.covariates.items() if c.role == role for one in cls.of(name, c)]
 
     @classmethod
     def of(cls, name: str, covariate: Covariate) -> list[Variable]:
@@ -51,7 +57,7 @@ class Variable:
         if covariate.is_flag() and (raw == 0).any():
             return [cls(name, name, raw, "indicator", no, one)]
         positive = not (raw <= 0).any()
-        return [cls(name, name, raw, "log" if positive else "size", no | positive, _size(raw))]
+        return [cls(name, name, raw, "log" if positive else "size", no | positive, cls.size_of(raw))]
 
     @property
     def discrete(self) -> bool:
@@ -72,7 +78,11 @@ class Variable:
         moved = (raw * change.exp()).where(self.logged, raw + change * self.size)
         return moved.clamp(min=0) if self.never_negative else moved
 
+    def unscaled(self, values: Tensor) -> Tensor:
+        """The inverse of `scaled`, for a column that is no indicator."""
+        return self.moved(self.logged.double(), values)
 
-def _size(raw: Tensor) -> Tensor:
-    size = masked.mean(raw.abs().nan_to_num(0.0), ~raw.isnan())[:, None]
-    return size.where(size > 0, 1.0)
+    @staticmethod
+    def size_of(raw: Tensor) -> Tensor:
+        size = masked.mean(raw.abs().nan_to_num(0.0), ~raw.isnan())[:, None]
+        return size.where(size > 0, 1.0)

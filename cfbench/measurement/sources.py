@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cfbench.data.task import Dataset
-from cfbench.evaluation.checks.controls import Controls, Term
-from cfbench.evaluation.checks.measured import Cause, Measured, Projection, measure
-from cfbench.evaluation.checks.variables import Variable
+from cfbench.measurement.controls import Controls, Term
+from cfbench.measurement.measured import Cause, Measured, Projection, measure
+from cfbench.measurement.variables import Variable
 
 MOST_STEPS = 96
 MOST_LEVERS, MOST_FOLLOWERS = 16, 8
@@ -37,10 +37,8 @@ class Sources:
         self.dataset, panel = dataset, dataset.panel
         self.steps = min(dataset.horizon, MOST_STEPS)
         self.controls, self.target = Controls(panel, self.steps), Variable.target(panel)
-        self.known, self.past = (
-            [v for name, c in panel.covariates.items() if c.role == role for v in Variable.of(name, c)]
-            for role in ("known", "past")
-        )
+        self.known, self.past = Variable.with_role(panel, "known"), Variable.with_role(panel, "past")
+        self._of_levers: dict[Variable, Finding] = {}
 
     def all(self) -> list[Finding]:
         return [*self.experiments, *map(self.of_lever, self.known[:MOST_LEVERS]), self.of_own_past]
@@ -63,7 +61,19 @@ class Sources:
         measured = measure(self.controls, Projection(self.target, -1, terms, self.target, free))
         return Finding(self.target, "surprise", measured, _responding(measured, free))
 
+    def best(self, variable: Variable) -> Finding:
+        """The experiment, where that could be measured, and else the surprises."""
+        if variable.column is None:
+            return self.of_own_past
+        measured = (one for one in self.experiments if isinstance(one.measured, Measured))
+        return next((one for one in measured if one.variable is variable), None) or self.of_lever(variable)
+
     def of_lever(self, lever: Variable) -> Finding:
+        if lever not in self._of_levers:
+            self._of_levers[lever] = self._of_surprises(lever)
+        return self._of_levers[lever]
+
+    def _of_surprises(self, lever: Variable) -> Finding:
         others = [other for other in self.known if other is not lever]
         along = [other for other in self.of_own_past.along if other is not lever] if others else []
         # The categories of one column exclude each other, so a sibling's later values tell the lever's.

@@ -1,0 +1,1 @@
+"""Effects as the data shows them, without any forecaster: for the check, the correction and the rivals."""
