@@ -113,7 +113,7 @@ def audit(
     ):
         # A config holds only a function's name, so equal settings would not make an equal run.
         raise InputError(
-            f"{output.path} holds a run, and one of functions or regressors cannot resume. Choose another out=."
+            f"{output.path} holds a run, and functions or regressors cannot resume. Choose another out=."
         )
 
     sizes = {"horizon": dataset.horizon, "windows": dataset.windows}

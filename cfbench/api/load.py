@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from cfbench.api.whatif import WhatIf
+from cfbench.api.whatif_result import WhatIf
 from cfbench.runs import answers
 from cfbench.runs.files import read_table
 from cfbench.runs.saved import SavedRun
 
 # The first of these that a folder has is its `table`.
-MAIN_TABLES = ("results", "edges", "summary")
+MAIN_TABLES = ("results", "edges", "forecast", "comparison", "summary")
 
 
 class Run(SavedRun):
@@ -31,7 +31,7 @@ class Run(SavedRun):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The rows of results.csv, or of a discovery's edges.csv, or of a study's summary.csv."""
+        """The rows of results.csv, or of the main table of another kind of folder."""
         return read_table(
             self.folder, next((f"{n}.csv" for n in MAIN_TABLES if n in self._files), "results.csv")
         )
@@ -59,6 +59,10 @@ def load(
     """A finished folder. `trust` lists the classes from outside cfbench that its config may use."""
     run = Run.open(path, trust, accelerator)
     if run.folder.manifest["kind"] == answers.KIND:
-        return WhatIf(**vars(answers.load_answer(run.folder)), config=run.config)
+        return WhatIf(
+            **vars(answers.load_answer(run.folder)),
+            config=run.config,
+            model=run.folder.manifest.get("model", ""),
+        )
     assert isinstance(run, Run)
     return run

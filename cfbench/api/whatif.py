@@ -2,80 +2,23 @@
 
 from __future__ import annotations
 
-import html
-import os
-import textwrap
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cfbench import pool, specs
+from cfbench.api.fitted_run import FittedRun, path_of
 from cfbench.api.output import Out, config_for, output_of
-from cfbench.errors import InputError, RunError
-from cfbench.evaluation.answer import Answer, answer
-from cfbench.evaluation.checks.check import Checks
-from cfbench.evaluation.results import Results
+from cfbench.api.whatif_result import COMPARISON_KIND, WhatIf, WhatIfComparison
+from cfbench.errors import InputError, require_count
+from cfbench.evaluation.answer import answer
 from cfbench.evaluation.whatif import Question, WhatIfSettings
-from cfbench.report import whatif_text
 from cfbench.runs import answers
-from cfbench.runs.folder import Folder, claim, fresh_path
-from cfbench.runs.saved import DATA, SavedRun, load_checks
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-PLOT = "whatif.png"
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class WhatIf(Answer):
-    """`table` holds the rows of whatif.csv."""
-
-    config: dict[str, Any]
-    path: Path | None = None  # the folder of `out=`
-
-    def plot(self) -> Figure:
-        from cfbench.report import style, whatif_figure  # matplotlib is slow to import
-
-        return style.for_notebooks(whatif_figure.whatif(self))
-
-    def save(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Write the command line's tables and plot: by default to a new folder under outputs/."""
-        path = fresh_path(answers.KIND) if path is None else path
-        with claim(path, answers.KIND, self.config) as folder:
-            self.write(folder)
-        return folder.path
-
-    def write(self, folder: Folder) -> None:
-        from cfbench.report.page import Picture
-
-        fingerprint = answers.fingerprint(self)
-        if not folder.finished:
-            answers.save_answer(folder, self)
-            folder.write(PLOT, Picture(answers.KIND, "", self.plot).render("png"))
-            folder.record(answer=fingerprint)
-            folder.finish()
-        elif folder.manifest["answer"] != fingerprint:
-            raise RunError(
-                f"{folder.path} holds the answer to another scenario. "
-                "Nothing was overwritten; choose another out=."
-            )
-
-    def __repr__(self) -> str:
-        tables = [f"{title}\n{cells.to_string()}" for title, cells in whatif_text.tables(self).items()]
-        *headline, notes = (
-            textwrap.fill(t, 100) for t in (*whatif_text.headline(self), " ".join(self.notes))
-        )
-        return "\n\n".join([*headline, *tables, notes])
-
-    def _repr_html_(self) -> str:
-        tables = "".join(
-            f"<h4>{title}</h4>{cells.to_html()}" for title, cells in whatif_text.tables(self).items()
-        )
-        headline = "".join(f"<p>{html.escape(text)}</p>" for text in whatif_text.headline(self))
-        return f"{headline}{tables}<p><small>{html.escape(' '.join(self.notes))}</small></p>"
+MOST_ANSWERS = 100
 
 
 def whatif(
@@ -83,74 +26,101 @@ def whatif(
     scenario: Any,
     future: Any = None,
     *,
+    data: Any = None,
+    origin: Any = None,
     horizon: int | None = None,
     samples: int = 100,
     seed: int = 0,
     expected_sign: int | None = None,
     doses: Sequence[float] = (),
+    best: str | None = None,
+    by: Sequence[str] | str = (),
+    times: str | None = None,
+    average: bool = False,
     trust: Collection[Any] = (),
     accelerator: str = "auto",
     workers: int | None = None,
     out: Out = None,
-) -> WhatIf:
+) -> WhatIf | WhatIfComparison:
     """Forecast from the last observation, without and with a scenario.
+
+    Several runs or scenarios, in a list or in a dict by name, are answered side by side.
 
     Args:
         run: a folder of `train` or `discover`, or what `cfbench.audit`, `discover` or `load` returned.
         scenario: rows of unique_id, column, start, end, op and value: a file, a DataFrame or a list of dicts.
         future: the planned values of known covariates, laid out like the data. By default a
             pattern goes on, an event ends and the rest stay.
+        data: newer rows or new series, laid out like the run's data.
+        origin: a past date, to ask from as the last one seen.
         horizon: steps to forecast; by default the run's.
         samples: paths for each series, from models that sample.
         expected_sign: 1 or -1: which way the forecast should go when the scenario's first column rises.
         doses: further multiples of the scenario's change to try, for a dose-response curve.
+        best: "max" or "min", to find the dose with the highest or lowest total that the data supports.
+        by: id parts or static columns to total by.
+        times: a column to multiply the target by: "price" for revenue, "price-cost" for a margin.
+        average: whether to give means in place of sums.
         trust: classes from outside cfbench that a folder's config may use.
         accelerator: cpu or cuda, for a folder's networks.
         workers: threads; by default one for each CPU.
         out: a folder to write the answer to, as `save` does.
     """
-    settings, output = WhatIfSettings(horizon, samples, seed, expected_sign, doses), output_of(out)
-    run = SavedRun.open(run, trust, accelerator) if isinstance(run, str | os.PathLike) else run
-    if isinstance(run, SavedRun):
-        if not run.folder.has(DATA):
-            raise RunError(f"{run.folder.path} holds no fitted model. Name a folder of train or discover.")
-    elif not hasattr(run, "replicas") or not hasattr(run, "dataset"):
-        raise InputError(
-            f"run must be a folder, or the result of audit, discover or load, not {type(run).__name__}."
-        )
-    named = {
-        "run": run.folder.path if isinstance(run, SavedRun) else run,
-        "scenario": scenario,
-        "future": future,
-    }
-    paths = {
-        key: os.fspath(one) if isinstance(one, str | os.PathLike) else None for key, one in named.items()
-    }
-    config, layout = (
-        config_for(output, paths | specs.describe(vars(settings))),
-        answers.layout_of(getattr(run, "config", {})),
+    settings = WhatIfSettings(horizon, samples, seed, expected_sign, doses, by, times, average, best)
+    output, (runs, scenarios) = output_of(out), map(_several, (run, scenario))
+    is_single = runs is None and scenarios is None
+    opened = [(name, FittedRun.open(one, trust, accelerator)) for name, one in runs or [(None, run)]]
+    fitted = _named([(name or one.name, one) for name, one in opened])
+    asked = _named(
+        [
+            (name or Path(path_of(one) or "scenario").stem, one)
+            for name, one in scenarios or [(None, scenario)]
+        ]
     )
-    differ_by = (
-        run.folder.manifest["replicas_differ_by"] if isinstance(run, SavedRun) else run.replicas_differ_by
+    require_count("Runs × scenarios", len(fitted) * len(asked), most=MOST_ANSWERS)
+
+    def config_of(run: Any, scenario: Any) -> dict[str, Any]:
+        paths = {"run": run, "scenario": scenario, "future": path_of(future), "data": path_of(data)}
+        return specs.describe(paths | {"origin": origin and str(origin)} | vars(settings))
+
+    own = {(m, s): config_of(fitted[m].path, path_of(asked[s])) for m in fitted for s in asked}
+    all_paths = ([one.path for one in fitted.values()], list(map(path_of, asked.values())))
+    config = config_for(output, next(iter(own.values())) if is_single else config_of(*all_paths))
+    kind, words = (
+        answers.KIND if is_single else COMPARISON_KIND,
+        (answers.KIND, opened[0][1].run.dataset.name),
     )
     with pool.workers(workers):
-        question = Question.read(run.dataset, run.replicas, scenario, future, settings, layout)
-        words = (answers.KIND, run.dataset.name)
-        with output.claim(answers.KIND, config, words) if output else nullcontext() as folder:
-            result = WhatIf(
-                **vars(answer(question, differ_by, _checks_of(run))),
-                config=config,
-                path=folder.path if folder else None,
-            )
-            if folder:
-                result.write(folder)
+        bases = {model: one.basis(data, origin) for model, one in fitted.items()}
+        if len({basis.dataset.panel.target for basis in bases.values()}) > 1:
+            raise InputError("These runs forecast different columns, so their answers cannot be compared.")
+        questions = {(m, s): Question.read(bases[m], asked[s], future, settings) for m, s in own}
+        with output.claim(kind, config, words) if output else nullcontext() as folder:
+            found = {
+                (m, s): WhatIf(
+                    **vars(answer(one, fitted[m].replicas_differ_by, fitted[m].checks)),
+                    config=own[m, s],
+                    model=fitted[m].name,
+                )
+                for (m, s), one in questions.items()
+            }
+            result = next(iter(found.values())) if is_single else WhatIfComparison(found, config)
+            result = replace(result, config=config, path=folder.path if folder else None)
+            if folder and output:
+                result.write(folder, output.report)
     return result
 
 
-def _checks_of(run: Any) -> Checks | None:
-    """None for a run that has none and did not decline them: a discovery, or an earlier release's."""
-    if isinstance(run, Results):
-        checks = Checks(run.checks, run.check_details)
-    else:
-        checks = load_checks(run.folder) if isinstance(run, SavedRun) else Checks.none()
-    return checks if len(checks.table) or getattr(run, "config", {}).get("checks") is False else None
+def _several(given: Any) -> list[tuple[str | None, Any]] | None:
+    """Each with its name, if it has one. None for a single run or scenario, such as a list of rows."""
+    if isinstance(given, Mapping) and given and not {"op", "value"} <= given.keys():
+        return [(str(name), one) for name, one in given.items()]
+    if isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping):
+        return [(None, one) for one in given]
+    return None
+
+
+def _named[Item](items: Sequence[tuple[str, Item]]) -> dict[str, Item]:
+    """Those that share a name are told apart by their place."""
+    counts = Counter(name for name, _ in items)
+    return {name if counts[name] == 1 else f"{name} {at}": item for at, (name, item) in enumerate(items, 1)}

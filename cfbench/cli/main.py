@@ -14,6 +14,7 @@ COMMANDS = {
     "train": "train replicas of a model and audit them under interventions",
     "evaluate": "audit a saved run again, without training: run=DIR",
     "report": "one report over all the runs under a folder: runs=DIR",
+    "forecast": "forecasts from a saved run: run=DIR, and data=FILE for newer rows",
     "whatif": "forecasts with chosen values set: run=DIR scenario=FILE",
     "discover": "a causal graph and its coefficient paths",
     "bounds": "the simulation study of causal risks and their bounds",

@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
+from dataclasses import fields
 from typing import Any
 
-from cfbench.api.whatif import PLOT, whatif
+from cfbench.api.whatif import whatif
+from cfbench.api.whatif_result import COMPARISON, PLOT, WhatIf
 from cfbench.cli import terminal
 from cfbench.cli.arguments import listed, output
-from cfbench.report import whatif_text
+from cfbench.evaluation.whatif import WhatIfSettings
+from cfbench.report import whatif_comparison, whatif_text
 from cfbench.runs import answers
+from cfbench.runs.folder import PAGE
 
-PASSED_ON = (
-    "run",
-    "scenario",
-    "future",
-    "horizon",
-    "samples",
-    "seed",
-    "expected_sign",
-    "doses",
-    "accelerator",
-)
+INPUTS = ("run", "scenario", "future", "data", "origin", "accelerator")
 
 
 def run(settings: dict[str, Any]) -> None:
-    result = whatif(
-        **{key: settings[key] for key in PASSED_ON}, trust=listed(settings["trust"]), out=output(settings)
-    )
-    terminal.paragraphs("", *whatif_text.headline(result))
-    for title, cells in whatif_text.tables(result).items():
+    arguments = {key: settings[key] for key in (*INPUTS, *(field.name for field in fields(WhatIfSettings)))}
+    result = whatif(**arguments, trust=listed(settings["trust"]), out=output(settings))
+    if isinstance(result, WhatIf):
+        headline, tables, notes = whatif_text.headline(result), whatif_text.tables(result), result.notes
+        files = f"the table is {answers.TABLES['table']}, the plot {PLOT}"
+    else:
+        headline, tables = (
+            whatif_comparison.headline(result.answers, result.table),
+            whatif_comparison.tables(result.table),
+        )
+        notes, files = (), f"the table is {COMPARISON}"
+    terminal.paragraphs("", *headline)
+    for title, cells in tables.items():
         terminal.show_table(title, ["", *cells], cells.itertuples())
-    terminal.paragraphs(*result.notes, "", dim=True)
-    terminal.say(f"Saved in {result.path}; the table is {answers.TABLES['table']}, and the plot {PLOT}")
+    terminal.paragraphs(*notes, "", dim=True)
+    terminal.say(f"Saved in {result.path}; {files}" + f", and the report {PAGE}" * settings["report"])

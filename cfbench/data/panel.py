@@ -50,7 +50,8 @@ class Covariate:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Covariate:
-        return cls(**state | {"rivalry": state.get("rivalry") and Rivalry(*state["rivalry"])})
+        rivalry = Rivalry(*state["rivalry"]) if state.get("rivalry") else None
+        return cls(state["role"], state["values"], state["categories"], rivalry)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def hold_out(
 ) -> Dataset:
     """Hold out the last windows of every series, leaving out (and naming) those that are too short."""
     require_windows(horizon, windows)
-    panel = _share_last_date(panel, horizon)
+    panel = share_last_date(panel, horizon)
     history = panel.observed[:, : max(panel.length - horizon * windows, 0)].sum(1)
     short = history < MIN_HISTORY
     if short.all() and not windows:
@@ -44,7 +44,7 @@ def hold_out(
     return Dataset(name, panel, horizon, windows, oracle, tuple(notes), instruments, rivals)
 
 
-def _share_last_date(panel: Panel, horizon: int) -> Panel:
+def share_last_date(panel: Panel, horizon: int) -> Panel:
     """Where most series run to one date, a series that stops just short of it has missing last values.
 
     Giving it an earlier window instead would test it on dates that the others train on.

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 import torch
+from torch import Tensor
 
+from cfbench.data.groups import series_labels
 from cfbench.data.limits import MAX_FORECAST_CELLS
 from cfbench.data.panel import Panel
 from cfbench.data.readers import Layout, Table, read_table
@@ -21,21 +21,28 @@ from cfbench.data.readers.times import ticks_on
 from cfbench.errors import require_count, some_of
 from cfbench.evaluation.interventions.affine import AffineChange
 from cfbench.evaluation.interventions.scenario import Scenario
+from cfbench.evaluation.scenario_series import ChosenSeries, chosen_series, suggestion
 
 HEADER = ("unique_id", "column", "start", "end", "op", "value")
 SIGNS = {"set": "=", "add": "+", "multiply": "×"}
-EVERY_SERIES = -1
 ROWS_DESCRIBED = 5
 
 
-def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None = None) -> Scenario:
-    """From a file, a DataFrame or a list of rows as dicts. Rows act in order, each on what the last left."""
+def read_scenario(
+    source: Any, panel: Panel, horizon: int, layout: Layout | None = None, current: Tensor | None = None
+) -> Scenario:
+    """From a file, a DataFrame or a list of rows as dicts. Rows act in order, each on what the last left.
+
+    Every series, and a group, mean those of them that are `current` [series].
+    """
     rows = pd.DataFrame(source, dtype=object) if isinstance(source, list | tuple) else source
-    table = _with_full_header(read_table(rows, layout and replace(layout, decimal=None)))
-    series, columns = _addresses(table, panel)
+    table = _with_full_header(read_table(rows, layout and replace(layout, decimal=None)), panel)
+    ids, columns = _addresses(table, panel)
     ops, values = _operations(table, panel, columns)
-    included = _current(panel, horizon) | np.isin(np.arange(panel.series), series)
-    row, cell_series, step = _cells(table, panel, horizon, series, columns, np.flatnonzero(included))
+    every = np.ones(panel.series, bool) if current is None else current.numpy()
+    chosen = chosen_series(table, panel, ids, every)
+    included = every | np.isin(np.arange(panel.series), chosen.series)
+    row, cell_series, step = _cells(table, panel, horizon, chosen, columns)
     scale = np.select([ops == "set", ops == "multiply"], [0.0, values], 1.0)
     offset = np.where(ops == "multiply", 0.0, values)
     changes = []
@@ -46,7 +53,7 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
         )
     ticks = panel.ends.numpy()[cell_series] + step
     notes = [
-        _described(panel, series[at], columns[at], ops[at], values[at], ticks[row == at])
+        _described(panel, chosen.names[at], columns[at], ops[at], values[at], ticks[row == at])
         for at in range(min(len(table), ROWS_DESCRIBED))
     ]
     notes += [f"and {len(table) - ROWS_DESCRIBED:,} more rows"] * (len(table) > ROWS_DESCRIBED)
@@ -55,17 +62,13 @@ def read_scenario(source: Any, panel: Panel, horizon: int, layout: Layout | None
     )
 
 
-def _current(panel: Panel, horizon: int) -> np.ndarray:
-    """[series]: not discontinued. One that ended a horizon ago would be forecast for past dates alone."""
-    ends = np.sort(panel.ends.numpy())
-    present = ends[-2] if panel.series > 2 else ends[-1]  # one series that runs on does not end the others
-    return (panel.ends.numpy() > present - horizon) | (not panel.clock.shared)
-
-
-def _with_full_header(table: Table) -> Table:
+def _with_full_header(table: Table, panel: Panel) -> Table:
     """Columns that would be empty may be left out, unless another one could be a misspelling of them."""
     found = {name: table.find(name) for name in HEADER}
     absent = [name for name, column in found.items() if column is None]
+    found |= {
+        name: column for name in series_labels(panel) if name not in HEADER and (column := table.find(name))
+    }
     if absent and ({"op", "value"} & set(absent) or set(table.columns) - set(found.values())):
         raise table.refusal(
             f"a scenario's header is {','.join(HEADER)}, but this has {some_of(table.columns, 12)}."
@@ -78,7 +81,7 @@ def _with_full_header(table: Table) -> Table:
 
 
 def _addresses(table: Table, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's series, and its covariate or "" for the target. A series may also be named as a column."""
+    """Each row's id, and its covariate or "" for the target. A series may also be named as a column."""
     ids, columns = table.texts("unique_id"), table.texts("column")
     inputs = {"": "", "y": "", panel.target: "", **{name: name for name in panel.covariates}}
     alike = {plain_name(name): column for name, column in inputs.items()}
@@ -96,7 +99,7 @@ def _addresses(table: Table, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
             known = [panel.target, *panel.covariates]
             raise table.error(
                 rows[0],
-                f"there is no column {name!r}.{_suggestion(name, [*known, *panel.ids])} "
+                f"there is no column {name!r}.{suggestion(name, [*known, *panel.ids])} "
                 f"The run has the columns {some_of(known, 12)} and the series {some_of(panel.ids)}.",
             )
         if column and panel.covariates[column].role == "static":
@@ -104,20 +107,7 @@ def _addresses(table: Table, panel: Panel) -> tuple[np.ndarray, np.ndarray]:
                 rows[0], f"{column!r} is static: it says what a series is, and cannot be changed."
             )
         columns[rows] = column
-    series = pd.Index(panel.ids).get_indexer(ids)
-    if (unknown := np.flatnonzero((series < 0) & (ids != ""))).size:
-        name = ids[unknown[0]]
-        raise table.error(
-            int(unknown[0]),
-            f"there is no series {name!r}.{_suggestion(name, panel.ids)} The run has {some_of(panel.ids)}.",
-        )
-    return series, columns
-
-
-def _suggestion(name: str, names: Sequence[str]) -> str:
-    by_case = {other.casefold(): other for other in names[:10_000]}
-    close = get_close_matches(name.casefold(), by_case, n=1, cutoff=0.75)
-    return f" Did you mean {by_case[close[0]]!r}?" if close else ""
+    return ids, columns
 
 
 def _operations(table: Table, panel: Panel, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -147,7 +137,7 @@ def _operations(table: Table, panel: Panel, columns: np.ndarray) -> tuple[np.nda
 
 
 def _cells(
-    table: Table, panel: Panel, horizon: int, series: np.ndarray, columns: np.ndarray, every: np.ndarray
+    table: Table, panel: Panel, horizon: int, chosen: ChosenSeries, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, series and step of every cell that a row covers, in the order of the rows."""
     ends, clock = panel.ends.numpy(), panel.clock
@@ -159,8 +149,7 @@ def _cells(
         raise table.error(int(backwards[0]), "its end is before its start.")
     past_only = np.isin(columns, [name for name, c in panel.covariates.items() if c.role == "past"])
 
-    row, within = _runs(np.where(series == EVERY_SERIES, len(every), 1))  # [pairs of a row and a series]
-    which = np.where(series[row] == EVERY_SERIES, every[within], series[row])
+    (row, within), which = _runs(chosen.counts), chosen.series  # [pairs of a row and a series]
     earliest = (ends - panel.length + panel.first_observed().numpy())[which]
     latest = ends[which] + np.where(past_only[row], 0, horizon) - 1
     first = np.maximum(np.where(np.isnan(start[row]), ends[which], start[row]), earliest)
@@ -211,10 +200,9 @@ def _composed(
     )
 
 
-def _described(panel: Panel, series: int, column: str, op: str, value: float, ticks: np.ndarray) -> str:
+def _described(panel: Panel, who: str, column: str, op: str, value: float, ticks: np.ndarray) -> str:
     categories = panel.covariates[column].categories if column else None
     shown = categories[int(value)] if categories else f"{value:g}"
     first, last = panel.clock.label(ticks.min()), panel.clock.label(ticks.max())
     when = f"at {first}" if first == last else f"from {first} to {last}"
-    who = "every series" if series == EVERY_SERIES else repr(panel.ids[series])
     return f"{f'{column} of {who}' if column else who} {SIGNS[op]} {shown} {when}"

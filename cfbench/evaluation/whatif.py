@@ -12,21 +12,21 @@ from torch import Tensor
 
 from cfbench import pool, progress
 from cfbench.data.edits import Edit, Query
+from cfbench.data.groups import SeriesGroups
 from cfbench.data.limits import MAX_FORECAST_CELLS, MAX_HORIZON, MAX_SAMPLES
 from cfbench.data.panel import Panel
-from cfbench.data.readers import Layout, read_planned
-from cfbench.data.task import Dataset
+from cfbench.data.readers.layout import names_in
 from cfbench.errors import InputError, require_choice, require_count, require_number
-from cfbench.evaluation import support
+from cfbench.evaluation.basis import Basis
+from cfbench.evaluation.best_dose import DOSES_SEARCHED, supported_doses
 from cfbench.evaluation.checks.measured_refits import DIRECTIONS
 from cfbench.evaluation.engine import Condition, RandomNumbers, evaluate
-from cfbench.evaluation.expected_paths import expected_paths
+from cfbench.evaluation.factor import Factor
 from cfbench.evaluation.interventions.scenario import Scenario
 from cfbench.evaluation.metrics.base import point_forecasts
 from cfbench.evaluation.scenario_file import read_scenario
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecast, Replica
-from cfbench.randomness import Uniforms
 
 PLAIN, AS_WRITTEN = 0.0, 1.0  # doses
 REFIT_SAMPLES = 16  # a refit's plain and intervened paths share their noise, so few serve
@@ -41,6 +41,10 @@ class WhatIfSettings:
     seed: int = 0
     expected_sign: int | None = None
     doses: Sequence[float] = ()
+    by: Sequence[str] | str = ()
+    times: str | None = None
+    average: bool = False
+    best: str | None = None
 
     def __post_init__(self) -> None:
         if self.horizon is not None:
@@ -48,6 +52,9 @@ class WhatIfSettings:
         require_count("samples", self.samples, least=2, most=MAX_SAMPLES)
         require_count("seed", self.seed, least=0)
         require_choice("expected_sign", self.expected_sign, (-1, 1, None))
+        require_choice("average", self.average, (True, False))
+        require_choice("best", self.best, ("max", "min", None))
+        object.__setattr__(self, "by", names_in(self.by))
         if np.ndim(self.doses) != 1:
             raise InputError(f"doses must be a list of numbers, as in [0.5,2], not {self.doses!r}.")
         for dose in self.doses:
@@ -55,7 +62,7 @@ class WhatIfSettings:
         object.__setattr__(self, "doses", tuple(sorted({PLAIN, AS_WRITTEN, *map(float, self.doses)})))
 
 
-class Forecasts(NamedTuple):
+class DoseForecasts(NamedTuple):
     by_dose: Mapping[float, Sequence[Forecast]]  # each replica's, without quantiles
     edits: Sequence[Edit]  # of the scenario as written
     refits: Tensor | None  # [plain and intervened, groups, series, horizon] of the model's jackknife
@@ -66,40 +73,37 @@ class Forecasts(NamedTuple):
 class Question:
     """A scenario and a plan that have been checked against a run's data and replicas."""
 
-    dataset: Dataset
+    basis: Basis
     query: Query
     scenario: Scenario
-    replicas: Sequence[Replica]
     settings: WhatIfSettings
+    groups: SeriesGroups | None  # of `by`
+    factor: Factor | None  # of `times`
+    searched: Sequence[float]  # for `best`: doses over the range that the data supports
     notes: tuple[str, ...]
 
     @classmethod
-    def read(
-        cls,
-        dataset: Dataset,
-        replicas: Sequence[Replica],
-        scenario: Any,
-        future: Any,
-        settings: WhatIfSettings,
-        layout: Layout | None = None,
-    ) -> Question:
-        """`future` holds the planned values of known covariates. `layout` says how the data was read."""
-        panel, horizon = dataset.panel, settings.horizon or dataset.horizon
-        fits = len(replicas) * (len(settings.doses) - 1) + (replicas[0].refits or 2 * DIRECTIONS)
-        cells = panel.series * horizon * fits
+    def read(cls, basis: Basis, scenario: Any, future: Any, settings: WhatIfSettings) -> Question:
+        """`future` holds the planned values of known covariates."""
+        panel, replicas, horizon = (
+            basis.dataset.panel,
+            basis.replicas,
+            settings.horizon or basis.dataset.horizon,
+        )
+        doses = len(settings.doses) - 1 + DOSES_SEARCHED * bool(settings.best)
+        cells = panel.series * horizon * (len(replicas) * doses + (replicas[0].refits or 2 * DIRECTIONS))
         require_count("Series × horizon × (replicas × doses + refits)", cells, most=MAX_FORECAST_CELLS)
-        checked = read_scenario(scenario, panel, horizon, layout)
+        checked = read_scenario(scenario, panel, horizon, basis.layout, basis.current(horizon))
         _require_answerable(checked, panel, replicas, settings)
-        planned, notes = expected_paths(panel, horizon)
-        if future is not None:
-            planned, notes = _planned(future, dataset, planned, checked.included, layout)
-        query = Query(panel, horizon, planned)
-        return cls(dataset, query, checked, replicas, settings, (*checked.notes, *notes))
+        groups = SeriesGroups.of(panel, settings.by) if settings.by else None
+        query, notes = basis.query(horizon, future, checked.included)
+        factor = None if settings.times is None else Factor.read(str(settings.times), query, checked.included)
+        searched = supported_doses(basis.train, query, checked) if settings.best else []
+        return cls(basis, query, checked, settings, groups, factor, searched, (*checked.notes, *notes))
 
-    def forecasts(self) -> Forecasts:
-        settings, ensemble = self.settings, Ensemble(self.replicas)
-        uniforms = Uniforms.keyed(settings.seed, 0, self.query.history.ids, settings.samples, "whatif")
-        doses = [dose for dose in settings.doses if dose != PLAIN]
+    def forecasts(self) -> DoseForecasts:
+        settings, basis = self.settings, self.basis
+        doses = sorted({*settings.doses, *self.searched} - {PLAIN})
         with pool.workers(), progress.task("Forecasting", len(doses) + 4) as advance:
 
             def under(ensemble: Ensemble, doses: Sequence[float], numbers: RandomNumbers) -> list[Condition]:
@@ -107,21 +111,28 @@ class Question:
                 conditions = evaluate(ensemble, [self.query], scenarios, numbers, advance=advance)
                 return list(map(_points_only, conditions))
 
-            # Each replica has numbers of its own, so that sampling error shows in their spread.
-            found = under(ensemble, doses, lambda _, replica: replace(uniforms, seed=uniforms.seed + replica))
-            refits, few = (
-                ensemble.jackknife(self.dataset.train),
-                replace(uniforms, samples=min(settings.samples, REFIT_SAMPLES)),
+            found = under(
+                Ensemble(basis.replicas), doses, basis.random_numbers(settings.seed, settings.samples)
             )
+            few = basis.random_numbers(settings.seed, min(settings.samples, REFIT_SAMPLES))(0, 0)
+            refits = basis.jackknife
             advance(1)
             pairs = under(refits, [AS_WRITTEN], lambda *_: few) if refits.replicas else []
         by_dose = dict(zip([PLAIN, *doses], found, strict=True))
-        return Forecasts(
-            {dose: by_dose[dose].forecasts for dose in settings.doses},
+        return DoseForecasts(
+            {dose: by_dose[dose].forecasts for dose in sorted(by_dose)},
             by_dose[AS_WRITTEN].edits[0],
             torch.stack([point_forecasts(one.forecasts) for one in pairs]) if pairs else None,
             found[-1].notes,
         )
+
+    def weights(self, dose: float) -> Tensor:
+        """What the target is multiplied by under a dose [series, horizon]."""
+        if self.factor is None:
+            return torch.ones(1, 1, dtype=torch.float64)
+        levers = tuple(change for change in self.scenario.changes if change.column)
+        edited = self.query.edited(replace(self.scenario, changes=levers, dose=dose).edits(self.query))
+        return self.factor.timeline(edited)[:, self.query.history.length :].nan_to_num(0.0)
 
 
 def _points_only(condition: Condition) -> Condition:
@@ -148,15 +159,3 @@ def _require_answerable(
         raise InputError(
             f"{labelled[0]!r} is categorical, so changing it has neither a dose nor a direction."
         )
-
-
-def _planned(
-    future: Any, dataset: Dataset, expected: dict[str, Tensor], included: Tensor, layout: Layout | None
-) -> tuple[dict[str, Tensor], list[str]]:
-    """A series that is not `included` needs no plan, and keeps its `expected` paths."""
-    rows, horizon = included.nonzero()[:, 0], max((path.shape[1] for path in expected.values()), default=0)
-    planned, notes = read_planned(future, dataset.panel.select(rows), horizon, layout)
-    series, step = torch.cartesian_prod(rows, torch.arange(horizon)).T
-    cells = [Edit(series, step, values.flatten(), name) for name, values in planned.items()]
-    paths = {name: expected[name].index_copy(0, rows, values) for name, values in planned.items()}
-    return paths, notes + support.out_of_range(dataset.train, cells, "The plan").notes

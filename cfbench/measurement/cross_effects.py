@@ -27,7 +27,7 @@ from cfbench.measurement.measured import Projection, measure
 from cfbench.measurement.variables import Variable
 from cfbench.randomness import stream
 
-FALSE_ALARMS = 0.01  # the chance of adopting any candidate where there are no cross-effects
+FALSE_ALARMS = 0.001  # the chance of adopting any candidate where there are no cross-effects
 MOST_GROUPINGS, MOST_LEVERS = 6, 4
 TESTED_VALUES = 150_000
 

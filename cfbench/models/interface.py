@@ -107,6 +107,7 @@ class Replica(ABC):
 
     reads_covariates = True
     serves_any_series = False  # whether it holds nothing by row, so that a query may have other series
+    corrects: tuple[str, ...] = ()  # the columns whose effect is the measured one
     is_external = False  # whether it calls a model from outside cfbench
     trained_until: Any = "cutoff"  # the last date that it may have seen: see `external.leakage`
     takes_forced_values = False  # whether it honours `Query.forced`

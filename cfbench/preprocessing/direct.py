@@ -126,12 +126,12 @@ class DirectTable:
             earlier = read(0, places)
             parts += [earlier[:, :2], earlier.mean(1, keepdim=True), read(0, origin - 1 - cycle)]
         for line in range(1, len(self.values)):
-            places = [origin - torch.arange(1, spec.covariate_lags + 1)]
+            wanted = [origin - torch.arange(1, spec.covariate_lags + 1)]
             if line <= self.known:
-                places += [origin + step - torch.arange(spec.covariate_steps), *(p[:, :1] for p in seasonal)]
+                wanted += [origin + step - torch.arange(spec.covariate_steps), *(p[:, :1] for p in seasonal)]
                 own = self.values[line].take(origin + step).nan_to_num_(0.0)
                 parts += [own, own - self.longer[line].take(origin)]
-            parts.append(read(line, torch.cat(places, 1)))
+            parts.append(read(line, torch.cat(wanted, 1)))
         recent, ticks = (
             self.recent[:, origin[:, 0]].T,
             (self.starts[rows.series] + rows.origins + rows.steps)[:, None],

@@ -75,7 +75,7 @@ def paragraphs(checks: pd.DataFrame, details: pd.DataFrame) -> list[str]:
         for facts in failed.itertuples()
         if not any(one.facts.Index == facts.Index for one in found)
     ]
-    return [told[0], *filter(None, [_limits(found[0])]), *told[1:]]
+    return [told[0], *filter(None, [_remedy(found), _limits(found[0])]), *told[1:]]
 
 
 def _answer(found: list[Judgement]) -> str:
@@ -91,6 +91,16 @@ def _answer(found: list[Judgement]) -> str:
         about = "it is right" if sentences else "this model can be used for what-if questions"
         sentences.append(f"Your data cannot tell whether {about} about {open_}.")
     return " ".join(sentences)
+
+
+def _remedy(found: list[Judgement]) -> str:
+    levers = dict.fromkeys(
+        one.facts.remedy for one in found if one.verdict in FLAGS and pd.notna(one.facts.remedy)
+    )
+    return (
+        f"To give this model the measured effect, train it again with correct=[{','.join(levers)}]."
+        * bool(levers)
+    )
 
 
 def _listed(names: list[str]) -> str:

@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from cfbench.evaluation.answer import Answer
+from cfbench.evaluation.checks.verdicts import FLAGS
 from cfbench.report import style
 from cfbench.report.drawing import WIDTH, date_axis, joint_legend, short, ticks
-from cfbench.report.whatif_text import all_series, featured, interval_name
+from cfbench.report.whatif_comparison import labels
+from cfbench.report.whatif_text import all_series, featured, interval_name, listed_groups
 
 SERIES_BESIDE_THE_SUM = 3
 
@@ -40,6 +42,37 @@ def whatif(answer: Answer) -> Figure:
         _draw_doses(axes[-1, 0], answer.by_dose)
         axes[-1, 1].remove()
     joint_legend(figure, columns=6)
+    return figure
+
+
+@style.look()
+def by_group(answer: Answer) -> Figure:
+    rows = listed_groups(answer)
+    return _effects(rows, list(rows.index), [style.GREEN] * len(rows), f"effect on {short(answer.target)}")
+
+
+@style.look()
+def side_by_side(rows: pd.DataFrame) -> Figure:
+    flagged = rows["verdict"].isin(FLAGS)
+    colours = [style.VERMILION if flag else style.GREEN for flag in flagged]
+    return _effects(
+        rows,
+        list(labels(rows)),
+        colours,
+        "effect" + "; in red, the data contradicts the model" * bool(flagged.any()),
+    )
+
+
+def _effects(rows: pd.DataFrame, names: list[str], colours: list[str], unit: str) -> Figure:
+    """A point and an interval for each row."""
+    figure, axes = style.panels(1, 1, (WIDTH, 0.9 + 0.25 * len(rows)))
+    ax, places = axes[0, 0], np.arange(len(rows))
+    ax.axvline(0, color=style.GREY, linewidth=0.8)
+    ax.hlines(places, rows["low"], rows["high"], colours, alpha=0.5, linewidth=2)
+    ax.scatter(rows["effect"], places, c=colours, zorder=3)
+    ax.set_yticks(places, [short(name, 40) for name in names])
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.set_xlabel(unit)
     return figure
 
 

@@ -44,6 +44,14 @@ EARLIER_VALUES: dict[str, dict[str, Any]] = {
     "SSM": {"hedge": 0},
     "Anchored": {"harmonics": True, "recent_noise": True},
 }
+WHATIF_SETTINGS: dict[str, Any] = {
+    "data": None,
+    "origin": None,
+    "by": [],
+    "times": None,
+    "average": False,
+    "best": None,
+}
 RENAMED_KEYS = {
     "centre": "loc",
     "spread": "scale",
@@ -63,6 +71,7 @@ def config(saved: dict[str, Any], version: int) -> tuple[dict[str, Any], str]:
         left_out = ("slips" if name in NETWORKS else "hedge" if name == "SSM" else None, 0)
         hashed["model"] = {key: value for key, value in model.items() if (key, value) != left_out}
     config = _settings(saved)
+    config = WHATIF_SETTINGS | config if "scenario" in config else config
     return _audit_settings(config) if "trainer" in config else config, digest(hashed)
 
 
@@ -148,7 +157,8 @@ def resumable(checkpoint: State) -> State | None:
 
 def answer_facts(manifest: dict[str, Any]) -> dict[str, Any]:
     """An earlier what-if answer's low and high are the range of its replicas."""
-    return {"has_confidence": False} | manifest
+    later = {"has_confidence": False, "changed": manifest["summed"], "averaged": False, "best_change": ""}
+    return later | manifest
 
 
 def audit_table(table: pd.DataFrame, version: int, series: int) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from torch import Tensor
 
 from cfbench import pool, progress
+from cfbench.data.panel import Panel
 from cfbench.errors import ModelError, some_of
 from cfbench.evaluation.checks import verdicts
 from cfbench.evaluation.checks.modelled import Asker, modelled, origins_for
@@ -28,7 +29,7 @@ DETAILS = {
     **dict.fromkeys(["surprise_share", "surprise_low", "surprise_high"], float),
     **dict.fromkeys(["hidden_strength", "without_common"], float),
     **dict.fromkeys(["experiment_series", "experiment_steps", "experiment_change"], float),
-    **dict.fromkeys(["covariate", "scale", "instrument", "target", "target_scale"], object),
+    **dict.fromkeys(["remedy", "covariate", "scale", "instrument", "target", "target_scale"], object),
     **dict.fromkeys(["size", "lever_move", "instrument_move", "target_size"], float),
 }
 MOST_CALLS = 16  # for one finding
@@ -95,10 +96,19 @@ def check(
                     notes.append(f"In the check, {error}")
             rows += verdicts.rows(sources, finding, response)
             details.append(verdicts.details(sources, finding, response, failure))
+            details[-1]["remedy"] = _remedy(ensemble, dataset.panel, finding.variable.column)
         advance(1)
     if only is None and (names := [lever.name for lever in sources.known[MOST_LEVERS:]]):
         notes.append(f"Only the first {MOST_LEVERS} known covariates are checked, and not {some_of(names)}.")
     return Checks(_frame(rows, COLUMNS), _frame(details, DETAILS), notes)
+
+
+def _remedy(ensemble: Ensemble, panel: Panel, column: str | None) -> str | None:
+    """The lever to name in `correct=`, unless it is there already."""
+    if column is None or column in ensemble.replicas[0].corrects:
+        return None
+    rivalry = panel.covariates[column].rivalry
+    return rivalry.lever if rivalry else column
 
 
 def _shares(findings: Sequence[Finding], calls: int) -> list[int]:

@@ -129,7 +129,7 @@ def _at(sources: Sources, finding: Finding, asker: Asker, origin: int) -> Tensor
     v = measured.surprises[:, origin, None].double()
     before = lever.raw[:, slice(origin, origin + steps) if lever.column else slice(origin - 1, origin)]
     path = lever_path(measured, lever)[: before.shape[1]]
-    weight, along, edits = torch.ones_like(v), list(finding.along), []
+    weight, along, edits = torch.ones_like(v), list(finding.along), list[Edit]()
     if lever.column and sources.dataset.panel.covariates[lever.column].rivalry:
         edits, after, v = _through_rivals(sources, lever, asker.query(origin), v, path)
     elif lever.discrete:

@@ -26,6 +26,15 @@ class Scenario(Intervention):
     def changes_forecast(self) -> bool:
         return self.forces_target
 
+    def described(self, dose: float) -> str:
+        """As in "price × 0.83", if it multiplies or shifts all cells of one column alike; otherwise empty."""
+        (column, _, _, scale, offset), *others = self.changes
+        if others or len(scale.unique()) > 1 or len(offset.unique()) > 1:
+            return ""
+        if not offset[0]:
+            return f"{column} × {1 + dose * (float(scale[0]) - 1):.3g}"
+        return f"{column} {dose * float(offset[0]):+.3g}" if scale[0] == 1 else ""
+
     def edits(self, query: Query, seed: int = 0, window: int = 0) -> list[Edit]:
         """Without the cells that stay as they were."""
         edits = replace(query, forced=None).moved([change.edit(query, self.dose) for change in self.changes])

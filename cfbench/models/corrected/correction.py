@@ -152,7 +152,7 @@ class Correction:
             if is_new.any():
                 logged = logged.where(~is_new, scale["logged"].any() & ~(raw <= 0).any(1, keepdim=True))
                 size = size.where(~is_new, Variable.size_of(raw))
-            variables.append(Variable(**scale | {"raw": raw, "logged": logged, "size": size}))
+            variables.append(replace(Variable(**scale, raw=raw), logged=logged, size=size))
         return variables
 
     def _table(self, query: Query, variables: Sequence[Variable], lever: int) -> DirectTable:
@@ -185,6 +185,6 @@ def _note(effect: HeldEffect, beta: Tensor) -> str:
     later = f"the next {len(beta) - 1}" if len(beta) > 2 else "the next"
     steps = f"its own step and {later}" if len(beta) > 1 else "its own step"
     return (
-        f"The response to {effect.finding.variable.name} is corrected: it is the one measured on the training "
+        f"The response to {effect.finding.variable.name} is corrected: it is measured on the training "
         f"data's {source}, and acts on {steps}."
     )

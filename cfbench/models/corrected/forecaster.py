@@ -53,6 +53,7 @@ class CorrectedReplica(Replica):
         self.base, self.correction, self.chosen = base, correction, base.chosen
         self.is_external, self.serves_any_series = base.is_external, base.serves_any_series
         self.trained_until = base.trained_until
+        self.corrects = tuple(correction.scales[at]["column"] for at in correction.levers)
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
