@@ -105,7 +105,7 @@ class Correction:
                 )
                 for step in range(query.horizon)
             ]
-            path, column = table.level(rows)[:, None] + torch.stack(steps, 1), str(lever.column)
+            path, column = table.forecasts(rows, torch.stack(steps)).T, str(lever.column)
             if lever.discrete:
                 off, on = lever.codes
                 own = (future[column] == off) | (query.future[column] == on)

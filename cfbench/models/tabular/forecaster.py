@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -85,11 +86,11 @@ class Tabular(Forecaster):
         labels = [name for name in labels if len(train.id_parts[name].categories or ()) <= MOST_LABELS]
         coding = Coding.learn(_with_labels(train, labels), log_target=bool(transform.log.any()))
         spec = DirectSpec.choose(train, settings.horizon, coding.width("known") + coding.width("past"))
-        horizon = settings.horizon
+        spec, horizon = spec.tuned(train, settings.horizon), settings.horizon
         spans = [range(horizon)] if self.stacked else [range(step, step + 1) for step in range(horizon)]
 
         sample = train.select(slice(None, None, -(-train.values.numel() // TRAINING_VALUES)))
-        table = _table(Query(sample, 0), spec, coding)
+        table = _table(Query(sample, 0), spec, coding, spec.units(sample))
         shift = int(torch.randint(FOLDS, (), generator=stream(settings.seed, "folds")))
         block = max(sample.typical_length() // BLOCKS, 1)
 
@@ -104,7 +105,9 @@ class Tabular(Forecaster):
             if len(kept.series) < FEWEST_ROWS:
                 raise InputError(f"The training data is too short to learn step {job[1].stop} directly.")
             model = self.trained(table.features(kept), table.outcomes(kept), key_to_seed(*key) % 2**31)
-            errors = table.outcomes(held) - self.predicted(model, table.features(held))
+            errors = table.forecasts(held, table.outcomes(held)) - table.forecasts(
+                held, self.predicted(model, table.features(held))
+            )
             advance(1)
             return model, torch.stack([held.steps, errors, table.variation(held)])
 
@@ -117,7 +120,9 @@ class Tabular(Forecaster):
         for start in range(0, len(fits), len(spans)):
             models, errors = zip(*fits[start : start + len(spans)], strict=True)
             replicas.append(TabularReplica(self, shared | _spread(torch.cat(errors, 1), horizon), models))
-        return with_choices(replicas, model={"lags": spec.lags} | transform.chosen())
+        return with_choices(
+            replicas, model={"lags": spec.lags, "naive_lag": spec.naive_lag} | transform.chosen()
+        )
 
     def extended(self, replicas: Sequence[Replica], panel: Panel, settings: FitSettings) -> list[Replica]:
         """The same regressors, behind a transform of the new series."""
@@ -143,15 +148,15 @@ class TabularReplica(TransformedReplica):
         query, horizon, spec = encoded.query, encoded.query.horizon, self.spec
         if horizon > self.reach:
             raise InputError(f"This model was trained for {self.reach} steps ahead, not {horizon}.")
-        query = replace(query, history=query.history.last(2 * spec.reach))
+        units, query = spec.units(query.history), replace(query, history=query.history.last(2 * spec.reach))
         spans = [range(horizon)] if self.model.stacked else [range(h, h + 1) for h in range(horizon)]
 
         def of(among: slice) -> Tensor:
             part = query.select(among)
-            table, means = _table(part, spec, self.coding), []
+            table, means = _table(part, spec, self.coding, units[among]), []
             for model, span in zip(self.models, spans, strict=False):
                 rows = DirectRows.ahead(part.history.series, part.history.length, span)
-                mean = table.level(rows) + self.model.predicted(model, table.features(rows))
+                mean = table.forecasts(rows, self.model.predicted(model, table.features(rows)))
                 means.append(torch.stack([mean, table.variation(rows)]).view(2, -1, len(span)))
             return torch.cat(means, 2)
 
@@ -173,16 +178,16 @@ def _spread(held_out: Tensor, horizon: int) -> State:
     steps, errors, variation = held_out
     least = float(variation.median()) / 4 + 1e-9
     errors, steps = errors / (variation + least), steps.long()
-    growth = (steps.bincount(errors.square(), horizon) / steps.bincount(minlength=horizon)).sqrt()
+    growth = steps.bincount(errors.abs(), horizon) / steps.bincount(minlength=horizon) * (math.pi / 2) ** 0.5
     growth = growth.nan_to_num(float(growth.nanmean())).clamp(min=1e-12)
     return {"least": least, "growth": growth, "shape": summaries.sample_quantiles(errors / growth[steps])}
 
 
-def _table(query: Query, spec: DirectSpec, coding: Coding) -> DirectTable:
+def _table(query: Query, spec: DirectSpec, coding: Coding, units: Tensor) -> DirectTable:
     history = query.history
     labels = [column.name for column in coding.columns if column.name not in history.covariates]
     covariates = coding.apply(replace(query, history=_with_labels(history, labels)))
-    return DirectTable(spec, history.with_gaps(), covariates, history.ends)
+    return DirectTable(spec, history.with_gaps(), covariates, history.ends, units)
 
 
 def _with_labels(panel: Panel, labels: Sequence[str]) -> Panel:

@@ -14,8 +14,6 @@ from cfbench.models.tabular.forecaster import Tabular
 from cfbench.preprocessing.direct import linear, ridge
 from cfbench.preprocessing.target import ADJUSTMENTS
 
-ROWS_PER_LEAF = 20
-
 
 class Ridge(Tabular):
     """A ridge regression for each step ahead, pooled over the series."""
@@ -38,15 +36,15 @@ class Ridge(Tabular):
 
 
 class LightGBM(Tabular):
-    """Boosted trees (Ke et al. 2017). `trees`, `leaves` and `learning_rate` are LightGBM's."""
+    """Boosted trees (Ke et al. 2017) under Huber's loss, which is linear beyond the outcomes' deviation."""
 
     is_described = True
 
     def __init__(
         self,
-        trees: int = 300,
+        trees: int = 150,
         leaves: int = 31,
-        learning_rate: float = 0.05,
+        learning_rate: float = 0.1,
         stacked: bool = True,
         rows: int = 200_000,
         log: bool | None = None,
@@ -61,9 +59,10 @@ class LightGBM(Tabular):
     def trained(self, features: Tensor, outcomes: Tensor, seed: int) -> Any:
         lightgbm = optional("lightgbm", "lightgbm")
         parameters = {
+            "objective": "huber",
+            "alpha": float(outcomes.std()) or 1.0,
             "num_leaves": self.leaves,
             "learning_rate": self.learning_rate,
-            "min_data_in_leaf": ROWS_PER_LEAF,
             "feature_fraction": 0.5,
             "max_bin": 63,
             "seed": seed,
