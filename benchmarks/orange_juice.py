@@ -1,8 +1,9 @@
-"""Accuracy and price elasticities on the orange-juice data, beside a log-log regression for each brand.
+"""Accuracy and the effect of price cuts on the orange-juice data, beside a log-log regression for each brand.
 
-    python -m benchmarks.orange_juice orange_juice.csv.gz [VAR DeepAR ...]
+    python -m benchmarks.orange_juice orange_juice.csv.gz [MODEL ...]
 
-The last 8 weeks are held out. The error is Σ|error| ÷ Σunits, averaged over two replicas.
+The error is Σ|error| ÷ Σunits of the median, averaged over the replicas: on the last 8 weeks, and as a mean
+over the three stretches of 8 weeks before them, on which a model is chosen.
 """
 
 from __future__ import annotations
@@ -13,65 +14,56 @@ import numpy as np
 import pandas as pd
 
 import cfbench
+from benchmarks import datasets
 from benchmarks.measure import show
 
-HORIZON, CUT = 8, 0.9
+HORIZON, CUT, EARLIER = 8, 0.9, (3, 2, 1)
 LEVERS = ["price", "deal", "feature"]
+MODELS = ("anchored", "var", "ssm", "ridge", "lightgbm", "deepar", "wavenet", "transformer")
 
 
-def regression(data: pd.DataFrame, levers: list[str]) -> tuple[float, pd.Series]:
-    """The error and each brand's elasticity, with a level for each store."""
+def regression(data: pd.DataFrame) -> float:
+    """With a level for each store."""
     data = data.assign(price=np.log(data["price"]), held_out=data["week"] > data["week"].max() - HORIZON)
-    errors, elasticities = 0.0, {}
-    for brand, rows in data.groupby("brand"):
-        inputs, held_out = np.c_[rows[levers], pd.get_dummies(rows["store"], dtype=float)], rows["held_out"]
+    errors = 0.0
+    for _, rows in data.groupby("brand"):
+        inputs, held_out = np.c_[rows[LEVERS], pd.get_dummies(rows["store"], dtype=float)], rows["held_out"]
         weights = np.linalg.lstsq(inputs[~held_out], np.log(rows["units"][~held_out]), rcond=None)[0]
         errors += (np.exp(inputs[held_out] @ weights) - rows["units"][held_out]).abs().sum()
-        elasticities[brand] = weights[0]
-    return errors / data["units"][data["held_out"]].sum(), pd.Series(elasticities)
+    return errors / data["units"][data["held_out"]].sum()
 
 
-def audited(name: str, data: pd.DataFrame) -> dict[str, object]:
-    cut = cfbench.Change("scale", CUT, "price", ahead="all", expected_sign=-1)
+def audited(name: str, data: pd.DataFrame) -> tuple[float, float]:
+    """The error, and the effect of cutting all prices."""
+    cut = {"cut": cfbench.Change("scale", CUT, "price")}
+    model = datasets.built("model", f"model={name}")
     audit = cfbench.audit(
-        getattr(cfbench, name)(),
-        data,
-        HORIZON,
-        known=LEVERS,
-        interventions={"cut": cut},
-        checks=False,
+        model, data, HORIZON, known=LEVERS, interventions=cut, metrics=["effect"], checks=False
     )
-    rows = audit.forecasts.astype({"unique_id": str})
+    rows = audit.forecasts.query("condition == 'observational'").astype({"unique_id": str})
     rows[["store", "brand"]] = rows["unique_id"].str.split("/", expand=True).astype(int)
-    by_brand = rows.pivot_table("mean", "brand", "condition", "sum", observed=True)
-    elasticities = np.log(by_brand["cut"] / by_brand["observational"]) / np.log(CUT)
-    scored = rows[rows["condition"] == "observational"].rename(columns={"ds": "week"}).merge(data)
-    errors = {
-        f"error_{f}": (scored[f] - scored["units"]).abs().sum() / scored["units"].sum()
-        for f in ("q50", "mean")
-    }
-    told = {
-        metric: audit.value(metric, "cut") for metric in ("effect_relative", "unresponsive", "wrong_sign")
-    }
-    return {"model": name, **errors, "least": elasticities.max(), "most": elasticities.min(), **told}
+    scored = rows.rename(columns={"ds": "week"}).merge(data)
+    return (scored["q50"] - scored["units"]).abs().sum() / scored["units"].sum(), audit.value(
+        "effect_relative", "cut"
+    )
 
 
 def main(path: str, *models: str) -> None:
-    data, rows = pd.read_csv(path), list[dict[str, object]]()
-    for levers in (LEVERS[:1], LEVERS):
-        error, found = regression(data, levers)
-        rows.append(
-            {
-                "model": f"regression on {len(levers)}",
-                "error_q50": error,
-                "least": found.max(),
-                "most": found.min(),
-            }
-        )
+    data = pd.read_csv(path)
+    earlier = [data[data["week"] <= data["week"].max() - back * HORIZON] for back in EARLIER]
     show(
-        rows
-        + [audited(name, data) for name in models or ("VAR", "Anchored", "DeepAR", "WaveNet", "Transformer")]
+        [
+            {
+                "model": "regression",
+                "earlier": np.mean(list(map(regression, earlier))),
+                "last": regression(data),
+            }
+        ]
     )
+    for name in models or MODELS:
+        error, effect = audited(name, data)
+        before = np.mean([audited(name, part)[0] for part in earlier])
+        show([{"model": name, "earlier": before, "last": error, "all prices cut": effect}])
 
 
 if __name__ == "__main__":

@@ -125,20 +125,6 @@ def boosted_trees(train: pd.DataFrame):
     return forecast
 
 
-def chronos2():
-    from chronos import BaseChronosPipeline
-
-    pipeline = BaseChronosPipeline.from_pretrained("amazon/chronos-2")
-
-    def forecast(history: pd.DataFrame, future: pd.DataFrame) -> pd.DataFrame:
-        names = {"id_column": "unique_id", "timestamp_column": "ds", "target": "y"}
-        steps = future["ds"].nunique()
-        answer = pipeline.predict_df(history, future_df=future, prediction_length=steps, **names)
-        return answer[["unique_id", "ds"]].assign(y=answer["predictions"])
-
-    return forecast
-
-
 def rows_of(audit: object, *columns: str, **labels: str) -> list[dict]:
     checks = audit.checks[audit.checks["column"].isin(columns) & audit.checks["step"].isin(["1", "all"])]
     return [labels | row for row in checks.to_dict("records")]
@@ -151,7 +137,7 @@ def audited(model: object, dataset: Dataset) -> object:
 
 def trial() -> None:
     dataset, rows = cfbench.Pricing().load(0), []
-    models = {"boosted trees": boosted_trees(dataset.train.to_frame()), "Chronos-2": chronos2()}
+    models = {"boosted trees": boosted_trees(dataset.train.to_frame()), "Chronos-2": cfbench.Chronos2()}
     for name, model in (models | {name: name for name in ("var", "anchored", "deepar")}).items():
         rows += rows_of(audited(model, dataset), "price", model=name)
     hidden = cfbench.Pricing(**CASES["experiment"]).load(0)
@@ -168,19 +154,12 @@ def with_event(dataset: Dataset, lift: float = 0.1) -> Dataset:
     )
 
 
-def juice_with_rivals() -> pd.DataFrame:
-    frame = pd.read_csv(datasets.path_of("orange_juice"))
-    prices = frame.groupby(["store", "week"])["price"]
-    return frame.assign(rivals=(prices.transform("sum") - frame["price"]) / (prices.transform("size") - 1))
-
-
 def real() -> None:
     electricity, rows = with_event(datasets.load("electricity_subset")), []
     for model in ("var", "anchored", "deepar"):
         rows += rows_of(audited(model, electricity), "event", data="electricity", model=model)
-    known = ["price", "rivals", "deal", "feature"]
-    juice = cfbench.audit(cfbench.Anchored(), juice_with_rivals(), 8, known=known, metrics=["accuracy"])
-    show(rows + rows_of(juice, "price", "rivals", data="orange juice", model="anchored"))
+    juice = audited("anchored", datasets.load("orange_juice"))
+    show(rows + rows_of(juice, "price", "price of others in store", data="orange juice", model="anchored"))
     rows = []
     for train in (1000, 300):
         pendulum = datasets.built("dataset", "dataset=pendulum", f"dataset.train={train}").load(0)

@@ -52,7 +52,7 @@ class AuditSettings:
 
     def check(self, dataset: Dataset, replicas: int) -> dict[str, str]:
         """Refuse what cannot work, before any training. Returns the conditions that do not apply, and why."""
-        cells = dataset.panel.series * dataset.windows * dataset.horizon * replicas
+        cells = dataset.panel.series * max(dataset.windows, 1) * dataset.horizon * replicas
         require_count("Series × windows × horizon × replicas", cells, most=MAX_FORECAST_CELLS)
         conditions = self.conditions(dataset) if dataset.windows else {}
         reasons = {name: one.check(dataset) for name, one in conditions.items()}

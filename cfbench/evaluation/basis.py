@@ -64,7 +64,12 @@ class Basis:
 
         instruments = {name: panel.covariates[name] for name in dataset.instruments}
         panel = _with_columns(panel, self.train)
-        train, replicas, is_new = self.train, self.replicas, rows < 0
+        # Newer data may add categories, after those of training.
+        known = {
+            name: replace(c, categories=panel.covariates[name].categories)
+            for name, c in self.train.covariates.items()
+        }
+        train, replicas, is_new = replace(self.train, covariates=known), self.replicas, rows < 0
         if panel.ids != train.ids:
             ends = train.ends[rows].where(~is_new, panel.ends)
             train = _with_columns(recorded, self.train).ending_at(ends, recorded.length)

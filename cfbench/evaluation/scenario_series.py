@@ -30,7 +30,11 @@ def chosen_series(table: Table, panel: Panel, ids: np.ndarray, current: np.ndarr
     series, names = [], []
     for at, (name, row) in enumerate(zip(ids, single, strict=True)):
         wanted = {column: texts[at] for column, texts in given.items() if texts[at]}
-        if row >= 0 and all(labels[column].iat[row] == label for column, label in wanted.items()):
+        if row >= 0:
+            if wrong := [
+                f"{column} {label!r}" for column, label in wanted.items() if labels[column].iat[row] != label
+            ]:
+                raise table.error(at, f"{name!r} does not have {wrong[0]}.")
             series.append(np.array([row]))
             names.append(repr(name))
             continue

@@ -64,14 +64,14 @@ def test_a_sweep_that_grows_skips_what_is_finished(project, capsys):
 
 def test_failures_stop_no_other_job_and_are_listed_at_the_end(project, capsys):
     (project / "crash-0").touch()
-    assert train(*TROUBLED, "dataset.windows=0,1") == 1
+    assert train(*TROUBLED, "dataset.windows=-1,1") == 1
     error = capsys.readouterr().err
     assert "Error executing job" not in error and error.count("Traceback") == 1  # for the user's own bug
     assert error[error.index("Error: 3 of 4") :].splitlines() == [
         "Error: 3 of 4 jobs failed.",
-        "  seed=0 dataset.windows=0: windows must be a whole number of at least 1, not 0.",
+        "  seed=0 dataset.windows=-1: windows must be a whole number of at least 0, not -1.",
         "  seed=0 dataset.windows=1: ZeroDivisionError: a bug of the user's",
-        "  seed=1 dataset.windows=0: windows must be a whole number of at least 1, not 0.",
+        "  seed=1 dataset.windows=-1: windows must be a whole number of at least 0, not -1.",
     ]
     assert len(numbers_of_jobs(project / "sweep")) == 1
 

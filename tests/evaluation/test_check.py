@@ -166,7 +166,7 @@ def test_boosted_trees_on_levels_are_flagged_within_the_audits_own_number_of_cal
 
 
 def test_chronos_2_understates_the_elasticity():
-    audit = checked(study.chronos2(), cfbench.Pricing(series=24, length=200).load(0))
+    audit = checked(cfbench.Chronos2(), cfbench.Pricing(series=24, length=200).load(0))
     assert row_of(audit)["verdict"] == "understates"
 
 
@@ -207,7 +207,7 @@ def test_only_an_experiment_shows_a_model_misled_by_hidden_promotions(tmp_path):
     blind = cfbench.audit(
         cfbench.Anchored(), frame, 7, value="y", known="price", metrics=[], interventions=[]
     )
-    assert row_of(blind)["verdict"] == "agrees" and "It is no proof" in blind.verdict[1]
+    assert row_of(blind)["verdict"] == "agrees" and "It is no proof" in " ".join(blind.verdict)
 
     settings = {"known": "price", "instrument": "draw", "metrics": ["accuracy"], "interventions": []}
     audit = cfbench.audit(cfbench.Anchored(), frame, 7, out=tmp_path / "run", **settings)

@@ -39,5 +39,5 @@ def test_a_folder_without_weights_is_named(tmp_path):
 
 
 def test_a_saved_config_cannot_have_other_model_files_read(tmp_path):
-    with pytest.raises(InputError, match="only Amazon's own weights"):
+    with pytest.raises(InputError, match="only its publisher's own weights"):
         cfbench.ChronosBolt(tmp_path).restore({"index": 0, "notes": ()}, cfbench.Training())

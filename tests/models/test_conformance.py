@@ -27,7 +27,7 @@ def trial_of(name):
 
 ONLY_NETWORKS = {"decoding_equals_the_forward_pass"}
 NOT_APPLICABLE = {
-    **dict.fromkeys(["var", "anchored", "ssm", "own horizon network"], ONLY_NETWORKS),
+    **dict.fromkeys(["var", "anchored", "ssm", "ridge", "lightgbm", "own horizon network"], ONLY_NETWORKS),
     "seasonal_naive": ONLY_NETWORKS
     | {
         "null_edit_of_a_covariate_changes_nothing",

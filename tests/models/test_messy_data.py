@@ -7,6 +7,7 @@ import torch
 from cfbench import pool
 from cfbench.data.clock import Clock
 from cfbench.data.windows import hold_out
+from cfbench.errors import InputError
 from cfbench.evaluation.audit import AuditSettings, audit
 from cfbench.models.interface import FitSettings, Training
 from tests.support import OWN_MODELS, built, noise, panel_of
@@ -59,6 +60,10 @@ def test_a_single_negative_series(name):
 @pytest.mark.parametrize("values", [torch.full((2, 30), 3.0), 9 + noise(2, 6)], ids=["constant", "two steps"])
 @pytest.mark.parametrize("name", OWN_MODELS)
 def test_data_with_nothing_to_learn(name, values):
+    if name in ("ridge", "lightgbm") and values.shape[1] == 6:
+        with pytest.raises(InputError, match="too short to learn step"):
+            audited(name, panel_of(values, DAILY))
+        return
     forecasts = audited(name, panel_of(values, DAILY)).forecasts.query("condition == 'observational'")
     assert forecasts["q50"].to_numpy() == pytest.approx(
         float(values.mean()), abs=0.01 + 8 * float(values.std())

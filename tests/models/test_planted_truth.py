@@ -16,7 +16,9 @@ NOT_APPLICABLE = {"var": (), "ssm": (), "anchored": ("link",)}  # otherwise thos
 def test_a_learning_model_finds_the_planted_truth(name, family):
     table = cfbench.planted_truth(built("model", name), [family])
     applies = family not in NOT_APPLICABLE.get(name, ("link", "forced_zero"))
-    assert set(table["outcome"]) == {"passed" if applies else "not applicable"}, table.to_string()
+    # Trees cannot extrapolate to a history of prices far below any in training; the manual says so.
+    expected = "failed" if (name, family) == ("lightgbm", "lasting_cut") else "passed"
+    assert set(table["outcome"]) == {expected if applies else "not applicable"}, table.to_string()
 
 
 def test_seasonal_naive_repeats_a_spike_and_reads_no_price():

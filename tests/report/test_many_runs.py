@@ -1,13 +1,11 @@
 import base64
 import json
-import os
 import re
 import shutil
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from cfbench.cli.main import main
@@ -70,28 +68,6 @@ def test_names_stay_text_in_paths_exports_and_figures(sweep):
         text for svg in drawings for text in ElementTree.fromstring(base64.b64decode(svg)).itertext()
     )
     assert MODEL in drawn and (IDS[1] in drawn or IDS[2] in drawn)
-
-
-@pytest.fixture
-def browser(tmp_path, monkeypatch):
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("needs chromium and chromedriver on the PATH")
-    monkeypatch.setenv("SE_OFFLINE", "true")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update" + " no-sandbox" * (os.geteuid() == 0)
-    for flag in [
-        *flags.split(),
-        f"user-data-dir={tmp_path / 'profile'}",
-        "host-resolver-rules=MAP * ~NOTFOUND",
-    ]:
-        options.add_argument(f"--{flag}")
-    options.add_experimental_option("prefs", {"download.default_directory": str(tmp_path)})
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
 
 
 def test_the_pages_in_chromium(sweep, browser, tmp_path):

@@ -98,7 +98,7 @@ def _read(panel: Panel, source: Any, layout: Layout) -> tuple[Panel, list[str]]:
             f"({clock.described()})."
         )
     newer = assemble(table, roles, (clock, ticks))
-    if roles.ids and newer.target not in (panel.target, "y") and panel.target != "y":
+    if roles.ids and "y" not in (newer.target, panel.target) and newer.target != table.find(panel.target):
         raise table.refusal(f"the run forecasts {panel.target!r}, but this has {newer.target!r}.")
     named = {table.find(name): name for name in (*panel.covariates, *panel.id_parts)}
     covariates, id_parts = (

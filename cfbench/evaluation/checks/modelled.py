@@ -141,7 +141,9 @@ def _at(sources: Sources, finding: Finding, asker: Asker, origin: int) -> Tensor
     edits = edits or [_edit(lever, before, after, v)]
     for other in along:
         values = other.raw[:, origin : origin + steps]
-        edits.append(_edit(other, values, other.moved(values, -v * measured.paths[other]), v))
+        # Beside a surprise, its first step is a control, and the path there only the ridge's bias.
+        follows = torch.arange(steps) >= (finding.source == "surprise")
+        edits.append(_edit(other, values, other.moved(values, -v * measured.paths[other] * follows), v))
     made = pad(lever.scaled(before) - lever.scaled(after), (0, steps - before.shape[1]))
     response = torch.zeros_like(made)
     if len(edits[0].series) and (

@@ -61,7 +61,8 @@ class Tabular(Forecaster):
         require_count("model.rows", rows, least=100, most=20_000_000)
         self.stacked, self.rows, self.transform = stacked, rows, TransformSettings(log, adjust)
 
-    def trained(self, features: Tensor, outcomes: Tensor, seed: int) -> Any:
+    def trained(self, features: Tensor, outcomes: Tensor, sparse: Tensor, seed: int) -> Any:
+        """`sparse` [rows] marks intermittent series, whose mean needs the squared error."""
         from sklearn.base import clone
 
         with external_code(type(self.regressor).__name__, seed):  # which seeds a random_state of None
@@ -89,7 +90,8 @@ class Tabular(Forecaster):
         spec, horizon = spec.tuned(train, settings.horizon), settings.horizon
         spans = [range(horizon)] if self.stacked else [range(step, step + 1) for step in range(horizon)]
 
-        sample = train.select(slice(None, None, -(-train.values.numel() // TRAINING_VALUES)))
+        among = slice(None, None, -(-train.values.numel() // TRAINING_VALUES))
+        sample, sparse = train.select(among), transform.intermittent[among]
         table = _table(Query(sample, 0), spec, coding, spec.units(sample))
         shift = int(torch.randint(FOLDS, (), generator=stream(settings.seed, "folds")))
         block = max(sample.typical_length() // BLOCKS, 1)
@@ -104,7 +106,9 @@ class Tabular(Forecaster):
             kept, held = rows.where(~left_out), rows.where(left_out) if left_out.any() else rows
             if len(kept.series) < FEWEST_ROWS:
                 raise InputError(f"The training data is too short to learn step {job[1].stop} directly.")
-            model = self.trained(table.features(kept), table.outcomes(kept), key_to_seed(*key) % 2**31)
+            model = self.trained(
+                table.features(kept), table.outcomes(kept), sparse[kept.series], key_to_seed(*key) % 2**31
+            )
             errors = table.forecasts(held, table.outcomes(held)) - table.forecasts(
                 held, self.predicted(model, table.features(held))
             )

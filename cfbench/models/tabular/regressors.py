@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -25,7 +26,7 @@ class Ridge(Tabular):
     ) -> None:
         self.configure(False, rows, log, adjust)
 
-    def trained(self, features: Tensor, outcomes: Tensor, seed: int) -> Tensor:
+    def trained(self, features: Tensor, outcomes: Tensor, sparse: Tensor, seed: int) -> Tensor:
         return ridge(features, outcomes)
 
     def predicted(self, model: Tensor, features: Tensor) -> Tensor:
@@ -56,11 +57,16 @@ class LightGBM(Tabular):
         self.trees, self.leaves, self.learning_rate = trees, leaves, learning_rate
         self.configure(stacked, rows, log, adjust)
 
-    def trained(self, features: Tensor, outcomes: Tensor, seed: int) -> Any:
+    def trained(self, features: Tensor, outcomes: Tensor, sparse: Tensor, seed: int) -> Any:
         lightgbm = optional("lightgbm", "lightgbm")
+        limits, targets = torch.where(sparse, torch.inf, outcomes.std()).numpy(), outcomes.numpy()
+
+        def huber(predicted: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
+            """Its gradient and Hessian. LightGBM's own has one limit for all rows."""
+            return (predicted - targets).clip(-limits, limits), np.ones_like(targets)
+
         parameters = {
-            "objective": "huber",
-            "alpha": float(outcomes.std()) or 1.0,
+            "objective": huber,
             "num_leaves": self.leaves,
             "learning_rate": self.learning_rate,
             "feature_fraction": 0.5,
@@ -70,7 +76,7 @@ class LightGBM(Tabular):
             "force_col_wise": True,  # otherwise a timing test picks the method, and the digits
             "verbosity": -1,
         }
-        return lightgbm.train(parameters, lightgbm.Dataset(features.numpy(), outcomes.numpy()), self.trees)
+        return lightgbm.train(parameters, lightgbm.Dataset(features.numpy(), targets), self.trees)
 
     def predicted(self, model: Any, features: Tensor) -> Tensor:
         return torch.from_numpy(model.predict(features.numpy(), num_threads=1))
