@@ -48,6 +48,13 @@ class Query:
             ahead = past.new_full((self.history.series, self.horizon), torch.nan)
         return torch.cat([past, ahead], 1)
 
+    def same_as(self, other: Query) -> bool:
+        """Of two edits of one query."""
+        columns = (None, *self.history.covariates)
+        return all(
+            self.timeline(name).allclose(other.timeline(name), 0, 0, equal_nan=True) for name in columns
+        )
+
     def moved(self, edits: Sequence[Edit]) -> list[Edit]:
         """The edits without the cells that they leave as they are."""
         length = self.history.length

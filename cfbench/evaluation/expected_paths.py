@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.panel import Covariate, Panel
 from cfbench.errors import some_of
@@ -22,8 +23,20 @@ def expected_paths(panel: Panel, horizon: int) -> tuple[dict[str, Tensor], list[
     recent = panel.last(min(panel.length, max(LATEST_STEPS, (PATTERN_CYCLES + 1) * cycle)))
     known = {name: c for name, c in recent.covariates.items() if c.role == "known"}
     lines = {name: masked.carried_forward(c.values, ~c.values.isnan()) for name, c in known.items()}
-    patterns = {name: _pattern(lines[name], c, cycle, horizon) for name, c in known.items()}
-    events = {name: _ending_event(lines[name], c) * ~patterns[name][0] for name, c in known.items()}
+    patterns = dict(
+        zip(
+            known,
+            pool.run(lambda name: _pattern(lines[name], known[name], cycle, horizon), known),
+            strict=True,
+        )
+    )
+    events = dict(
+        zip(
+            known,
+            pool.run(lambda name: _ending_event(lines[name], known[name]) * ~patterns[name][0], known),
+            strict=True,
+        )
+    )
     paths, told = {}, []
     for name, line in lines.items():
         # What changed on the step on which an event began, as a price does with a promotion, ends with it.

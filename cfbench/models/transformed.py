@@ -86,8 +86,10 @@ class TransformedReplica(Replica):
             quantiles = mean[..., None].lerp(quantiles, transform.profile.widening[:, None, None])
         mean, quantiles = encoded.invert(mean[..., None])[..., 0], encoded.invert(quantiles)
         if encoded.log.any():
-            mean = mean * self._limited(smearing, _most_smearing(encoded), SKEW_LIMIT, encoded)
-            most = (MOST_GROWTH * query.timeline().nan_to_num(0.0).amax(1)).where(encoded.log, torch.inf)
+            if not (smearing <= ORDINARY_SMEARING).all():
+                smearing = self._limited(smearing, _most_smearing(encoded), SKEW_LIMIT, encoded)
+            mean = mean * smearing
+            most = (MOST_GROWTH * _largest(query)).where(encoded.log, torch.inf)
             mean, quantiles = (
                 self._limited(mean, most, GROWTH_LIMIT, encoded),
                 quantiles.fmin(most[:, None, None]),
@@ -114,6 +116,12 @@ class TransformedReplica(Replica):
         """Note the first forecast in which a limit binds, for the series `binds` [series]."""
         if binds.any() and not any(note.startswith(limit) for note in self.notes):
             self.notes += (f"{limit}, a limit that binds here: {which(history, binds)}.",)
+
+
+def _largest(query: Query) -> Tensor:
+    """[series], in the history or forced ahead."""
+    largest = query.history.values.amax(1)
+    return largest if query.forced is None else largest.maximum(query.forced.nan_to_num(0.0).amax(1))
 
 
 def _most_smearing(encoded: Encoded) -> Tensor:

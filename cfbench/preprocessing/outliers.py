@@ -73,9 +73,9 @@ class Outliers(NamedTuple):
         excess = (values[cells] - self.expected).clamp(self.excess.clamp(max=0), self.excess.clamp(min=0))
         return values.index_put(cells, values[cells] - excess)
 
-    def levels(self, columns: Tensor) -> Tensor:
+    def levels(self, columns: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
         """[series, columns]: the sum of the shifts so far."""
-        return _summed(self.starts, self.sizes, columns)
+        return _summed(self.starts[rows], self.sizes[rows], columns)
 
 
 def _summed(starts: Tensor, sizes: Tensor, columns: Tensor) -> Tensor:

@@ -202,11 +202,14 @@ class TargetTransform:
         if found is not None:
             observed = observed & ~(found.gaps & (history.values == 0))
             values = found.outliers.without_spikes(values)
-            if found.outliers.sizes.any():
-                shifts = found.outliers.levels(torch.arange(-history.length, 0)) - found.base[:, None]
-                log_factors = shifts * found.outliers.proportional[:, None]
+            if len(rows := found.outliers.sizes.any(1).nonzero()[:, 0]):
+                shifts = (
+                    found.outliers.levels(torch.arange(-history.length, 0), rows) - found.base[rows, None]
+                )
+                log_factors = shifts * found.outliers.proportional[rows, None]
                 shifts, factors = shifts - log_factors, log_factors.exp()
-                values, shift, factor = (values - shifts) / factors, shifts[:, -1], factors[:, -1]
+                values = values.index_copy(0, rows, (values[rows] - shifts) / factors)
+                shift[rows], factor[rows] = shifts[:, -1], factors[:, -1]
             open_share = found.open_share[:, None] * ~found.closures.ahead(query)
         loc, scale = self.loc, self.scale
         if loc.isnan().any():

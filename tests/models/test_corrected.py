@@ -161,3 +161,17 @@ def test_a_lever_that_cannot_be_measured_is_refused_before_training(lever, messa
 def test_a_price_of_zero_is_refused():
     with pytest.raises(InputError, match="price must stay above 0"):
         cfbench.whatif(fitted(shops(-2 * LOG_PRICE)), [{"column": "price", "op": "set", "value": 0}])
+
+
+def test_the_model_is_asked_once_for_all_doses_and_again_for_another_history():
+    calls = []
+
+    def counted(history, horizon):
+        calls.append(history[:, -1].sum())
+        return recent_mean(history, horizon)
+
+    audit = fitted(shops(-2 * LOG_PRICE), counted)
+    cfbench.whatif(audit, CUT, doses=[-1, 2])
+    assert len(calls) == 1
+    cfbench.whatif(audit, [{"start": "2024-10-26", "end": "2024-10-26", "op": "multiply", "value": 2}])
+    assert calls[1:] == pytest.approx([calls[0], 2 * calls[0]])

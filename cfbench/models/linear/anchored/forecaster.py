@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -223,10 +224,20 @@ class AnchoredReplica(TransformedReplica):
             )
 
     def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
-        history = encoded.query.history
+        history = self._read_part(encoded.query.history)
+        encoded = encoded._replace(query=replace(encoded.query, history=history))
         per_series = 2 * uniforms.samples * encoded.query.horizon + 4 * history.length
         chunks = pool.chunks(history.series, PATH_STEPS_PER_CHUNK // per_series)
         return Prediction.joined(pool.run(lambda among: self._predict(encoded, among, uniforms), chunks))
+
+    def _read_part(self, history: Panel) -> Panel:
+        """The steps that the lags reach, unless a gap there must be filled from further back."""
+        reach = max(self.preprocessor.levers.reach, *(max(member.spec.lags) for member in self.members))
+        tail = history.last(min(reach, history.length))
+        has_gaps = not tail.observed.all() or any(c.values.isnan().any() for c in tail.covariates.values())
+        return (
+            history if has_gaps or any(member.noise_parameters.half_life for member in self.members) else tail
+        )
 
     def _predict(self, encoded: Encoded, among: slice, uniforms: Uniforms) -> Prediction:
         query, start = encoded.query, encoded.query.history.length
@@ -236,8 +247,8 @@ class AnchoredReplica(TransformedReplica):
         explained = series.data.explained[:, 0, start:]
         forced = query.select(among).timeline()[:, start:] - explained
         numbers = uniforms.select(among).draw(query.horizon, 2).permute(3, 0, 2, 1).contiguous()
-        paths = sum(sample_paths(member, series, among, numbers, forced) for member in self.members)
-        return Prediction.sampled(paths / len(self.members) + explained[..., None], encoded.log_scale[among])
+        paths = sample_paths(self.members, series, among, numbers, forced)
+        return Prediction.sampled(paths + explained[..., None], encoded.log_scale[among])
 
     def jackknife(self, train: Panel) -> list[Replica]:
         """The covariates' effects and one backbone of each specification, beside its network as it is."""

@@ -1,6 +1,8 @@
-"""Sample paths from one member."""
+"""Sample paths from a replica's members, along the same noise."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -17,13 +19,36 @@ from cfbench.randomness import student_t
 
 
 def sample_paths(
-    member: Member, series: SeriesBatch, among: slice, uniforms: Tensor, forced: Tensor
+    members: Sequence[Member], series: SeriesBatch, among: slice, uniforms: Tensor, forced: Tensor
 ) -> Tensor:
-    """[series, horizon, 2 × samples], from uniforms [2, series, horizon, samples].
+    """The members' mean [series, horizon, 2 × samples], from uniforms [2, series, horizon, samples].
 
     They come in antithetic pairs, so the backbone's mean has no sampling noise. `forced` [series, horizon]
     is NaN where the target is free.
     """
+    horizon, paths = forced.shape[1], []
+    for df in dict.fromkeys(member.noise_parameters.df for member in members):
+        draws = student_t(torch.tensor(df), *uniforms)
+        draws, impulses = torch.cat([draws, -draws], -1), torch.eye(horizon).expand(len(forced), -1, -1)
+        alike = [member for member in members if member.noise_parameters.df == df]
+        # Without a network a path is linear in its draws, so the responses to each step's impulse give all.
+        is_linear = horizon < draws.shape[2] and not any(member.network for member in alike)
+        means, departures = zip(
+            *(
+                _departures(member, series, among, impulses if is_linear else draws, forced)
+                for member in alike
+            ),
+            strict=True,
+        )
+        summed = torch.stack(departures).sum(0)
+        paths.append(torch.stack(means).sum(0)[..., None] + (summed @ draws if is_linear else summed))
+    return torch.stack(paths).sum(0) / len(members)
+
+
+def _departures(
+    member: Member, series: SeriesBatch, among: slice, draws: Tensor, forced: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The backbone's mean [series, horizon], and the paths' departures from it, shaped as the `draws`."""
     own, spec, parameters = (
         SeriesParameters(*(part[among] for part in member.own)),
         member.spec,
@@ -35,8 +60,7 @@ def sample_paths(
     if parameters.half_life:
         recent = without(series.rows(spec, noise.RECENT_ROWS), member.network, own.unit)
         scales *= parameters.recent_size(recent.residuals(own.coefficients), recent, own.profile)[:, None]
-    draws = student_t(df, *uniforms).mul_(scales.float()[..., None]).transpose(0, 1)
-    shocks = torch.cat([draws, -draws], -1)  # [horizon, series, paths]
+    shocks = (draws * scales.float()[..., None]).transpose(0, 1).contiguous()  # [horizon, series, paths]
 
     # A path is held as its departure from the backbone's mean, for which single precision is enough.
     given, (weights, rest) = series.given(spec, start, horizon), own.coefficients.tensor_split([len(lags)], 1)
@@ -50,7 +74,9 @@ def sample_paths(
         departures, sampled = lagged.transpose(0, 1), len(lagged)  # [series, sampled lags, paths]
         value = (weights[:, None, :sampled].float() @ departures)[:, 0]
         if parameters.novelty:
-            typical = lagged_mean[..., step] + pad(departures.mean(2), (0, len(lags) - sampled))
+            typical = lagged_mean[..., step]
+            if member.network:  # otherwise the pairs of paths cancel
+                typical = typical + pad(departures.mean(2), (0, len(lags) - sampled))
             value.addcmul_(shocks[step], novelty.widening(typical).float()[:, None] - 1)
         if member.network:
             inputs = torch.cat([lagged_mean[..., step], given[:, step]], 1).float()
@@ -60,4 +86,4 @@ def sample_paths(
         return value
 
     held = None if forced.isnan().all() else (0 * forced).T[..., None].float()
-    return mean[..., None] + rollout(equations, lags, None, shocks, held).transpose(0, 1)
+    return mean, rollout(equations, lags, None, shocks, held).transpose(0, 1)
