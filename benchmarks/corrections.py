@@ -32,7 +32,7 @@ POLICIES = {
     "spells and promotions": cfbench.Demand(horizon=7, windows=4),
 }
 MODELS = {"chronos2": ["model.trained_until=cutoff"], "lightgbm": [], "deepar": []}
-RANDOM_SPREAD, LAGS = 0.1, 20
+RANDOM_SPREAD, LAGS, COST_SERIES = 0.1, 20, 60
 
 
 class RandomPrices(Intervention):
@@ -126,7 +126,9 @@ def cost() -> None:
     cfbench.audit(cfbench.VAR(), cfbench.Pricing(series=20))  # the imports
     for name in (*MODELS, "anchored"):
         plain, corrected = (
-            seconds(partial(cfbench.audit, model_of(name), cfbench.Pricing(), correct=levers), 2)
+            seconds(
+                partial(cfbench.audit, model_of(name), cfbench.Pricing(series=COST_SERIES), correct=levers)
+            )
             for levers in ([], ["price"])
         )
         show([{"model": name, "seconds": plain, "corrected ÷ that": corrected / plain}])

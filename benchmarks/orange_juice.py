@@ -19,7 +19,7 @@ from benchmarks.measure import show
 
 HORIZON, CUT, EARLIER = 8, 0.9, (3, 2, 1)
 LEVERS = ["price", "deal", "feature"]
-MODELS = ("anchored", "var", "ssm", "ridge", "lightgbm", "deepar", "wavenet", "transformer")
+MODELS = ("anchored", "var", "ridge", "lightgbm", "deepar", "chronos2")
 
 
 def regression(data: pd.DataFrame) -> float:

@@ -1,6 +1,6 @@
 """Cross-effects on simulated stores: how well they are found, and how rarely where there are none.
 
-python -m benchmarks.rivals effects [MODEL ...] | placebo [PANELS]
+python -m benchmarks.rivals effects [POLICY] [MODEL ...] | placebo [PANELS]
 """
 
 from __future__ import annotations
@@ -38,16 +38,14 @@ def shares_of_truth(audit: object) -> dict[str, float]:
     }
 
 
-def effects(*models: str) -> None:
-    simulator, rows = cfbench.Pricing(brands=BRANDS, cross=CROSS), []
+def effects(policy: str = "random", *models: str) -> None:
+    simulator, rows = cfbench.Pricing(brands=BRANDS, cross=CROSS, policy=policy), []
     for name in models or ("var", "anchored", "deepar", "lightgbm"):
-        for levers in ([], ["price"]):
-            model = datasets.built("model", f"model={name}")
-            audit = cfbench.audit(
-                model, simulator, interventions=[], metrics=[], checks=False, correct=levers
-            )
-            rows.append({"model": name, "corrected": bool(levers), **shares_of_truth(audit)})
-    show(rows)
+        model = datasets.built("model", f"model={name}")
+        audit = cfbench.audit(model, simulator, interventions=[], metrics=[], checks=False)
+        rows.append({"model": name, **shares_of_truth(audit)})
+    corrected = cfbench.audit(model, simulator, interventions=[], metrics=[], checks=False, correct="price")
+    show([*rows, {"model": f"corrected {name}", **shares_of_truth(corrected)}])
 
 
 def placebo(panels: str = "100") -> None:

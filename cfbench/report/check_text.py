@@ -94,9 +94,8 @@ def _answer(found: list[Judgement]) -> str:
 
 
 def _remedy(found: list[Judgement]) -> str:
-    levers = dict.fromkeys(
-        one.facts.remedy for one in found if one.verdict in FLAGS and pd.notna(one.facts.remedy)
-    )
+    remedies = [one.facts.remedy for one in found if one.verdict in FLAGS and pd.notna(one.facts.remedy)]
+    levers = dict.fromkeys(lever for remedy in remedies for lever in remedy.split(","))
     return (
         f"To give this model the measured effect, train it again with correct=[{','.join(levers)}]."
         * bool(levers)

@@ -48,7 +48,8 @@ def whatif(answer: Answer) -> Figure:
 @style.look()
 def by_group(answer: Answer) -> Figure:
     rows = listed_groups(answer)
-    return _effects(rows, list(rows.index), [style.GREEN] * len(rows), f"effect on {short(answer.target)}")
+    names = [f"{rows.index.name} {label}" for label in rows.index]
+    return _effects(rows, names, [style.GREEN] * len(rows), f"effect on {short(answer.target)}")
 
 
 @style.look()

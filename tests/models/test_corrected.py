@@ -171,6 +171,7 @@ def test_the_model_is_asked_once_for_all_doses_and_again_for_another_history():
         return recent_mean(history, horizon)
 
     audit = fitted(shops(-2 * LOG_PRICE), counted)
+    calls.clear()
     cfbench.whatif(audit, CUT, doses=[-1, 2])
     assert len(calls) == 1
     cfbench.whatif(audit, [{"start": "2024-10-26", "end": "2024-10-26", "op": "multiply", "value": 2}])

@@ -104,11 +104,12 @@ def check(
 
 
 def _remedy(ensemble: Ensemble, panel: Panel, column: str | None) -> str | None:
-    """The lever to name in `correct=`, unless it is there already."""
-    if column is None or column in ensemble.replicas[0].corrects:
+    """The levers to name in `correct=`: those that are corrected already, and this column's if it is not."""
+    corrected = ensemble.replicas[0].corrects
+    if column is None or column in corrected:
         return None
-    rivalry = panel.covariates[column].rivalry
-    return rivalry.lever if rivalry else column
+    rivalries = {name: panel.covariates[name].rivalry for name in (*corrected, column)}
+    return ",".join(dict.fromkeys(one.lever if one else name for name, one in rivalries.items()))
 
 
 def _shares(findings: Sequence[Finding], calls: int) -> list[int]:
