@@ -59,7 +59,9 @@ class Basis:
             panel = _until(panel, origin, self.layout)
         rows = torch.from_numpy(pd.Index(self.train.ids).get_indexer(panel.ids))
         portable = all(replica.serves_any_series for replica in self.replicas)
-        kept = (panel.observed.any(1) | ((rows >= 0) & (not portable))).nonzero()[:, 0]
+        needed = panel.observed.any(1) | ((rows >= 0) & (not portable))
+        notes += [f"Left out, as they had not begun: {which(panel, ~needed)}."] * (not needed.all())
+        kept = needed.nonzero()[:, 0]
         panel, recorded, rows = panel.select(kept), recorded.select(kept), rows[kept]
 
         instruments = {name: panel.covariates[name] for name in dataset.instruments}
@@ -93,9 +95,7 @@ class Basis:
     def current(self, horizon: int) -> Tensor:
         """[series]: not discontinued. One that ended a horizon ago would be forecast for past dates alone."""
         panel, ends = self.dataset.panel, self.dataset.panel.ends.sort().values
-        present = (
-            ends[-2] if panel.series > 2 else ends[-1]
-        )  # one series that runs on does not end the others
+        present = ends[-2 if panel.series > 2 else -1]  # one series that runs on does not end the others
         return ((panel.ends > present - horizon) | (not panel.clock.shared)) & panel.observed.any(1)
 
     def left_out(self, included: Tensor) -> list[str]:
@@ -118,9 +118,7 @@ class Basis:
                 name: ahead[name].values.where(~ahead[name].values.isnan(), path)
                 for name, path in planned.items()
             }
-            notes = [
-                "After the origin, known covariates have their recorded values, and else their expected ones."
-            ]
+            notes = ["After the origin, known covariates take their recorded values where there are some."]
         return rivals.with_rivals_ahead(Query(panel, horizon, planned)), [*self.notes, *notes]
 
     def random_numbers(self, seed: int, samples: int) -> RandomNumbers:

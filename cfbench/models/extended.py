@@ -15,6 +15,16 @@ from cfbench.models.interface import FitSettings, Forecast, Forecaster, Replica
 from cfbench.randomness import Uniforms
 
 COMPANIONS = 100  # trained series beside the new ones, so that a model which pools has others to pool with
+INHERITED = (
+    "reads_covariates",
+    "takes_forced_values",
+    "forced_values_note",
+    "refits",
+    "interval_note",
+    "is_external",
+    "trained_until",
+    "corrects",
+)
 
 
 class Coverage(NamedTuple):
@@ -28,17 +38,8 @@ class ExtendedReplica(Replica):
 
     def __init__(self, trained: Coverage, added: Coverage) -> None:
         self.parts, own = (trained, added), trained.replica
-        for name in (
-            "reads_covariates",
-            "takes_forced_values",
-            "forced_values_note",
-            "interval_note",
-            "is_external",
-            "trained_until",
-            "corrects",
-        ):
+        for name in INHERITED:
             setattr(self, name, getattr(own, name))
-        self.refits = min(own.refits, added.replica.refits)
 
     @classmethod
     def of(
@@ -80,7 +81,9 @@ class ExtendedReplica(Replica):
 
     def jackknife(self, train: Panel) -> list[Replica]:
         refits = [part.replica.jackknife(part.train) for part in self.parts]
-        return [self._with(pair) for pair in zip(*refits, strict=False)]
+        if len(refits[0]) != len(refits[1]):  # a very short history has fewer groups of dates
+            return []
+        return [self._with(pair) for pair in zip(*refits, strict=True)]
 
     def _with(self, replicas: Sequence[Replica]) -> Replica:
         return ExtendedReplica(

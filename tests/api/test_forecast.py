@@ -68,6 +68,13 @@ def test_one_new_date_will_do(run):
     assert found.table["ds"].min() == DATES[-9] and "adds 6 value(s)" in found.notes[0]
 
 
+@pytest.mark.parametrize("name", ["var", "anchored", "ssm", "ridge", "corrected"])
+def test_a_new_series_with_one_value_stays_near_it(name):
+    first = NEW[-1:].assign(store="east", price=3.0, units=50.0)
+    found = cfbench.forecast(fitted(MODELS[name], OLD, replicas=1), pd.concat([NEW, first]), plan(3.0)).table
+    np.testing.assert_allclose(found.loc[found["unique_id"].str.contains("east"), "q50"], 50, rtol=0.5)
+
+
 def test_a_wide_table_and_a_new_category_are_joined():
     frame = pd.DataFrame(
         {"ds": DATES, "a": np.arange(200.0), "b": 5.0, "sky": ["sun", "rain"] * 99 + ["fog"] * 2}
@@ -132,7 +139,9 @@ def test_an_origin_uses_no_later_outcome_and_says_when_training_did(run):
 @pytest.mark.parametrize("model", [cfbench.Anchored(), lambda history, horizon: history[:, -horizon:]])
 def test_a_series_that_begins_after_the_origin_is_left_out(model):
     audit = fitted(model, ALL[(ALL["store"] != "west") | (ALL["date"] > "2024-05-01")])
-    ids = cfbench.forecast(audit, origin="2024-04-01").table["unique_id"]
+    found = cfbench.forecast(audit, origin="2024-04-01")
+    ids = found.table["unique_id"]
+    assert any(note.startswith("Left out, as they had not begun") for note in found.notes)
     assert ids.nunique() == 4 and not ids.str.contains("west").any()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -42,6 +42,7 @@ class Tabular(Forecaster):
 
     replicas_differ_by = "dates left out"
     is_described = False
+    runs_in_pool = False  # a user's regressor has threads of its own, and shares the global generators
 
     def __init__(
         self,
@@ -81,6 +82,9 @@ class Tabular(Forecaster):
     def loaded(self, saved: Any) -> Any:
         return saved
 
+    def each[Job, Done](self, work: Callable[[Job], Done], jobs: Sequence[Job]) -> list[Done]:
+        return pool.run(work, jobs) if self.runs_in_pool else list(map(work, jobs))
+
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         transform, train = _on_comparable_scales(*TargetTransform.fit(train, self.transform, "short"))
         labels = [name for name in groupings(train) if name not in train.covariates]
@@ -109,16 +113,15 @@ class Tabular(Forecaster):
             model = self.trained(
                 table.features(kept), table.outcomes(kept), sparse[kept.series], key_to_seed(*key) % 2**31
             )
-            errors = table.forecasts(held, table.outcomes(held)) - table.forecasts(
-                held, self.predicted(model, table.features(held))
-            )
+            errors = (table.outcomes(held) - self.predicted(model, table.features(held))) * table.units[
+                held.series
+            ]
             advance(1)
             return model, torch.stack([held.steps, errors, table.variation(held)])
 
         jobs = [(replica, span) for replica in range(settings.replicas) for span in spans]
         with progress.task("Fitting", len(jobs)) as advance:
-            # A user's regressor has threads of its own, and shares the global generators.
-            fits = pool.run(fitted, jobs) if self.is_described else list(map(fitted, jobs))
+            fits = self.each(fitted, jobs)
         shared = {"transform": transform.state(), "spec": tuple(spec), "coding": coding.state()}
         replicas = []
         for start in range(0, len(fits), len(spans)):
@@ -165,9 +168,7 @@ class TabularReplica(TransformedReplica):
             return torch.cat(means, 2)
 
         chunks = pool.chunks(query.history.series, ROWS_PER_CHUNK // (len(spans[0]) + spec.reach // 8))
-        mean, variation = torch.cat(
-            pool.run(of, chunks) if self.model.is_described else list(map(of, chunks)), 1
-        )
+        mean, variation = torch.cat(self.model.each(of, chunks), 1)
         std = (variation + self.fitted["least"]) * self.fitted["growth"][:horizon]
         quantiles = mean[..., None] + std[..., None] * self.fitted["shape"]
         return Prediction.gaussian(mean, std, encoded.log_scale)._replace(quantiles=quantiles)

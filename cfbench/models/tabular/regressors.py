@@ -19,7 +19,7 @@ from cfbench.preprocessing.target import ADJUSTMENTS
 class Ridge(Tabular):
     """A ridge regression for each step ahead, pooled over the series."""
 
-    is_described = True
+    is_described = runs_in_pool = True
 
     def __init__(
         self, rows: int = 400_000, log: bool | None = None, adjust: Sequence[str] = ADJUSTMENTS
@@ -39,7 +39,7 @@ class Ridge(Tabular):
 class LightGBM(Tabular):
     """Boosted trees (Ke et al. 2017) under Huber's loss, which is linear beyond the outcomes' deviation."""
 
-    is_described = True
+    is_described = runs_in_pool = True
 
     def __init__(
         self,
