@@ -1,6 +1,6 @@
 """Corrected models against the truth: on simulated prices, on the pendulum, and what the correction costs.
 
-python -m benchmarks.corrections prices [MODEL ...] | pendulum | cost
+python -m benchmarks.corrections prices [MODEL ...] | pendulum | cost [MODEL ...]
 """
 
 from __future__ import annotations
@@ -55,6 +55,12 @@ def log_rmse(audit: object) -> float:
     return float(np.sqrt(np.mean(np.log(plain["mean"].to_numpy().reshape(-1, len(actual)) / actual) ** 2)))
 
 
+def log_rmse_of_the_law(dataset: Dataset) -> float:
+    """No forecaster with the right effect does better."""
+    truths = [dataset.oracle.truth(dataset.query(window), []) for window in range(dataset.windows)]
+    return float(torch.stack([(one.mean / one.outcome).log() for one in truths]).square().mean().sqrt())
+
+
 def prices(*models: str) -> None:
     interventions = {"cut": cfbench.Change("scale", 0.9, "price"), "random": RandomPrices()}
     metrics = {"effect": Effect(), "causal": CausalError(False)}
@@ -72,6 +78,7 @@ def prices(*models: str) -> None:
                 "corrected": corrected.value("effect_relative", "cut") / truth,
                 "log RMSE": log_rmse(plain),
                 "corrected ÷ that": log_rmse(corrected) / log_rmse(plain),
+                "the true law's": log_rmse_of_the_law(plain.dataset),
                 "excess at random prices, corrected ÷ plain": corrected.value("causal_rmse_excess", "random")
                 / plain.value("causal_rmse_excess", "random"),
             }
@@ -95,7 +102,7 @@ def stepwise_ridge(dataset: Dataset) -> float:
 
 
 def pendulum() -> None:
-    """Models are trained on every second episode, and checked by the experiment in the others."""
+    """A model is trained on each half of the episodes, and checked by the experiment in the other."""
     whole = datasets.built("dataset", "dataset=pendulum").load(0)
     ours = cfbench.audit(cfbench.Ridge(), whole, interventions=[], metrics=["accuracy"], checks=False)
     show([{"RMSE of model=ridge": ours.value("rmse"), "of scikit-learn's": stepwise_ridge(whole)}])
@@ -105,26 +112,33 @@ def pendulum() -> None:
         instruments = {name: replace(c, values=c.values[rows]) for name, c in whole.instruments.items()}
         return replace(whole, panel=whole.panel.select(rows), instruments=instruments)
 
-    trained_on, held_out, rows = episodes(0), episodes(1), []
-    sources = Sources(held_out)
-    for name in ("deepar", "transformer"):
-        for levers in ([], ["voltage"]):
-            audit = cfbench.audit(
-                model_of(name), trained_on, interventions=[], metrics=[], checks=False, correct=levers
-            )
-            replicas = audit.model.extended(audit.replicas, held_out.train, FitSettings(whole.horizon))
-            table = check(Ensemble(replicas), sources, 0, 100, 16, only=sources.experiments).table.set_index(
-                "step"
-            )
-            shares = {f"share at step {step}": table["ratio"][step] for step in ("10", "all")}
-            rows.append({"model": name, "corrected": bool(levers), **shares})
-    show(rows)
+    def shares(first: int, name: str, levers: list[str]) -> dict[str, object]:
+        trained_on, held_out = episodes(first), episodes(1 - first)
+        audit = cfbench.audit(
+            model_of(name), trained_on, interventions=[], metrics=[], checks=False, correct=levers
+        )
+        replicas, sources = (
+            audit.model.extended(audit.replicas, held_out.train, FitSettings(whole.horizon)),
+            Sources(held_out),
+        )
+        ratios = check(Ensemble(replicas), sources, 0, 100, 16, only=sources.experiments).table.set_index(
+            "step"
+        )["ratio"]
+        return {
+            "half": first,
+            "model": name,
+            "corrected": bool(levers),
+            "step 10": ratios["10"],
+            "all steps": ratios["all"],
+        }
+
+    show([shares(first, "deepar", levers) for first in (0, 1) for levers in ([], ["voltage"])])
 
 
-def cost() -> None:
+def cost(*models: str) -> None:
     """A whole default audit of `dataset=pricing`."""
-    cfbench.audit(cfbench.VAR(), cfbench.Pricing(series=20))  # the imports
-    for name in (*MODELS, "anchored"):
+    for name in models or (*MODELS, "anchored"):
+        cfbench.audit(model_of(name), cfbench.Pricing(series=2), training=cfbench.Training(5))  # the imports
         plain, corrected = (
             seconds(
                 partial(cfbench.audit, model_of(name), cfbench.Pricing(series=COST_SERIES), correct=levers)
