@@ -98,6 +98,7 @@ def test_a_wide_table_and_a_new_category_are_joined():
             NEW.assign(date=DATES[-1] + pd.to_timedelta(np.arange(len(NEW)) % 10, "h")),
             "not on the data's clock",
         ),
+        (NEW.query("store == 'west'").drop(columns="store"), "trained with 'store'"),
         (NEW[:0], "no rows"),
     ],
 )

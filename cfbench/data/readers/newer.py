@@ -73,6 +73,8 @@ def _read(panel: Panel, source: Any, layout: Layout) -> tuple[Panel, list[str]]:
         raise table.refusal("there are no rows of data.")
     table = made_long(table)
     needed = [name for name, c in panel.covariates.items() if c.role != "instrument"]
+    if len(panel.id_parts) > 1 and not called(table.columns, ID_NAMES):
+        needed += panel.id_parts
     if missing := [name for name in needed if not table.find(name)]:
         raise table.refusal(
             f"the run was trained with {some_of(missing)}, but this has only {some_of(table.columns, 12)}."
