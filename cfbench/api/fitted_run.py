@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from cfbench.errors import InputError, RunError
@@ -58,7 +59,7 @@ class FittedRun:
             run.folder.manifest["replicas_differ_by"] if isinstance(run, SavedRun) else run.replicas_differ_by
         )
 
-    @property
+    @cached_property
     def checks(self) -> Checks | None:
         """None for a run that has none and did not decline them: a discovery, or an earlier release's."""
         if isinstance(run := self.run, Results):

@@ -65,7 +65,7 @@ class Panel:
     clock: Clock
     covariates: Mapping[str, Covariate] = field(default_factory=dict)
     target: str = "y"  # what the user calls the values
-    id_parts: Mapping[str, Covariate] = field(default_factory=dict)  # the ids' columns, which no model reads
+    id_parts: Mapping[str, Covariate] = field(default_factory=dict)  # the columns that the ids are made of
 
     @classmethod
     def of(

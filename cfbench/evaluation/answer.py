@@ -113,7 +113,11 @@ def answer(question: Question, replicas_differ_by: str, saved: Checks | None) ->
         averaged=settings.average,
         best_change=question.scenario.described(shares["best_dose"]) if settings.best else "",
         has_confidence=refits is not None,
-        warnings=(*basis.warnings, *_left_out(question), *warnings),
+        warnings=(
+            *basis.warnings,
+            *basis.left_out(included, " A row that names one includes it."),
+            *warnings,
+        ),
         notes=tuple(
             dict.fromkeys(
                 [
@@ -154,13 +158,6 @@ def _checked(question: Question, edits: Sequence[Edit], saved: Checks | None) ->
         return (saved or Checks.none()).on(columns)
     findings, ensemble = basis.sources.of_columns(columns), Ensemble(basis.replicas)
     return check(ensemble, basis.sources, settings.seed, settings.samples, 2 * len(findings), only=findings)
-
-
-def _left_out(question: Question) -> list[str]:
-    notes = question.basis.left_out(question.scenario.included)
-    return [
-        note + " A row that names one includes it." * ("ended" in note.partition(":")[0]) for note in notes
-    ]
 
 
 def _notes(question: Question, plain: Sequence[Forecast], both: PairedForecasts, differ_by: str) -> list[str]:

@@ -98,12 +98,15 @@ class Basis:
         present = ends[-2 if panel.series > 2 else -1]  # one series that runs on does not end the others
         return ((panel.ends > present - horizon) | (not panel.clock.shared)) & panel.observed.any(1)
 
-    def left_out(self, included: Tensor) -> list[str]:
+    def left_out(self, included: Tensor, advice: str = "") -> list[str]:
+        """`advice` says how to include a series that has ended."""
         panel = self.dataset.panel
         last, started = panel.clock.label(int(panel.ends[included].max()) - 1), panel.observed.any(1)
-        reasons = {f"they ended before {last}": started & ~included, "they had not begun": ~started}
+        reasons = [(f"ended before {last}", started & ~included, advice), ("had not begun", ~started, "")]
         return [
-            f"Left out, as {reason}: {which(panel, rows)}." for reason, rows in reasons.items() if rows.any()
+            f"Left out, as they {why}: {which(panel, rows)}.{more}"
+            for why, rows, more in reasons
+            if rows.any()
         ]
 
     def query(self, horizon: int, future: Any, included: Tensor) -> tuple[Query, list[str]]:

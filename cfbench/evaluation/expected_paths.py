@@ -23,20 +23,14 @@ def expected_paths(panel: Panel, horizon: int) -> tuple[dict[str, Tensor], list[
     recent = panel.last(min(panel.length, max(LATEST_STEPS, (PATTERN_CYCLES + 1) * cycle)))
     known = {name: c for name, c in recent.covariates.items() if c.role == "known"}
     lines = {name: masked.carried_forward(c.values, ~c.values.isnan()) for name, c in known.items()}
-    patterns = dict(
-        zip(
-            known,
-            pool.run(lambda name: _pattern(lines[name], known[name], cycle, horizon), known),
-            strict=True,
-        )
-    )
-    events = dict(
-        zip(
-            known,
-            pool.run(lambda name: _ending_event(lines[name], known[name]) * ~patterns[name][0], known),
-            strict=True,
-        )
-    )
+
+    def read(name: str) -> tuple[tuple[Tensor, Tensor], Tensor]:
+        pattern = _pattern(lines[name], known[name], cycle, horizon)
+        return pattern, _ending_event(lines[name], known[name]) * ~pattern[0]
+
+    patterns, events = {}, {}
+    for name, found in zip(known, pool.run(read, known), strict=True):
+        patterns[name], events[name] = found
     paths, told = {}, []
     for name, line in lines.items():
         # What changed on the step on which an event began, as a price does with a promotion, ends with it.

@@ -93,9 +93,12 @@ class DirectRows(NamedTuple):
         """Up to `count` whose outcome is observed [series, time], and that have a history."""
         earlier = pad(observed.cumsum(1), (steps.start + 1, 0))[:, : observed.shape[1]]
         cells = (observed & (earlier > 0)).flatten().nonzero()[:, 0]
-        drawn = torch.arange(len(cells) * len(steps))[:count]
-        if len(cells) * len(steps) > count:
-            drawn = torch.randint(len(cells) * len(steps), (count,), generator=generator).unique()
+        total = len(cells) * len(steps)
+        drawn = (
+            torch.randint(total, (count,), generator=generator).unique()
+            if total > count
+            else torch.arange(total)
+        )
         cells, step = cells[drawn // len(steps)], steps.start + drawn % len(steps)
         series, origins = cells // observed.shape[1], cells % observed.shape[1] - step
         return cls(series, origins, step).where(origins > observed.byte().argmax(1)[series])

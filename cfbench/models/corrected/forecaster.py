@@ -51,7 +51,8 @@ class Corrected(Forecaster):
 class CorrectedReplica(Replica):
     def __init__(self, base: Replica, correction: Correction, remembers: bool = False) -> None:
         # At one origin, most questions differ only in the levers ahead, which the base model never sees.
-        self.remembers, self._first = remembers, list[tuple[Query, Uniforms, Forecast]]()
+        self.remembers = remembers
+        self._first: tuple[Query, Uniforms, Forecast] | None = None
         self.base, self.correction, self.chosen = base, correction, base.chosen
         self.is_external, self.serves_any_series = base.is_external, base.serves_any_series
         self.trained_until = base.trained_until
@@ -69,14 +70,15 @@ class CorrectedReplica(Replica):
         return self.correction.applied(self._base_forecast(expected, uniforms), query, expected)
 
     def _base_forecast(self, expected: Query, uniforms: Uniforms) -> Forecast:
-        for asked, numbers, forecast in self._first:
+        if self._first:
+            asked, numbers, forecast = self._first
             if (numbers.seed, numbers.samples) == (uniforms.seed, uniforms.samples) and asked.same_as(
                 expected
             ):
                 return forecast
         forecast = self.base.forecast(expected, uniforms)
         if self.remembers and not self._first:
-            self._first.append((expected, uniforms, forecast))
+            self._first = (expected, uniforms, forecast)
         return forecast
 
     def state(self) -> State | None:

@@ -56,7 +56,7 @@ class Pretrained(Forecaster):
         return self._replica(state, training, download=False)
 
     def _replica(self, state: State, training: Training, download: bool) -> Replica:
-        weights, library = self.weights[state["index"]], optional(self.library, self.library)
+        weights, library = self.weights[state["index"]], optional(self.library)
         with external_code(f"Loading {weights}", "weights"):
             predictor = self.load(library, weights, training.device, download)
         replica = PretrainedReplica(predictor, weights, state, self._is_official(weights))

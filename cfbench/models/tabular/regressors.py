@@ -58,7 +58,7 @@ class LightGBM(Tabular):
         self.configure(stacked, rows, log, adjust)
 
     def trained(self, features: Tensor, outcomes: Tensor, sparse: Tensor, seed: int) -> Any:
-        lightgbm = optional("lightgbm", "lightgbm")
+        lightgbm = optional("lightgbm")
         limits, targets = torch.where(sparse, torch.inf, outcomes.std()).numpy(), outcomes.numpy()
 
         def huber(predicted: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
@@ -85,4 +85,4 @@ class LightGBM(Tabular):
         return model.model_to_string()
 
     def loaded(self, saved: str) -> Any:
-        return optional("lightgbm", "lightgbm").Booster(model_str=saved)
+        return optional("lightgbm").Booster(model_str=saved)

@@ -29,16 +29,13 @@ def sample_paths(
     horizon, paths = forced.shape[1], []
     for df in dict.fromkeys(member.noise_parameters.df for member in members):
         draws = student_t(torch.tensor(df), *uniforms)
-        draws, impulses = torch.cat([draws, -draws], -1), torch.eye(horizon).expand(len(forced), -1, -1)
+        draws = torch.cat([draws, -draws], -1)
         alike = [member for member in members if member.noise_parameters.df == df]
         # Without a network a path is linear in its draws, so the responses to each step's impulse give all.
         is_linear = horizon < draws.shape[2] and not any(member.network for member in alike)
+        inputs = torch.eye(horizon).expand(len(forced), -1, -1) if is_linear else draws
         means, departures = zip(
-            *(
-                _departures(member, series, among, impulses if is_linear else draws, forced)
-                for member in alike
-            ),
-            strict=True,
+            *(_departures(member, series, among, inputs, forced) for member in alike), strict=True
         )
         summed = torch.stack(departures).sum(0)
         paths.append(torch.stack(means).sum(0)[..., None] + (summed @ draws if is_linear else summed))
