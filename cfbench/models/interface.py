@@ -66,13 +66,20 @@ class Training:
         if self.learning_rate is not None:
             require_number("trainer.learning_rate", self.learning_rate, positive=True)
         require_number("trainer.clip_norm", self.clip_norm, positive=True)
-        require_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "cuda"))
-        if self.accelerator == "cuda" and not torch.cuda.is_available():
-            raise InputError("trainer.accelerator is cuda, but torch finds no GPU. Use cpu or auto.")
+        require_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu", "cuda"))
+        if self.accelerator in ("gpu", "cuda") and not torch.cuda.is_available():
+            raise InputError(
+                f"The accelerator is {self.accelerator}, but torch finds no GPU. Use cpu or auto."
+            )
 
     @property
     def device(self) -> torch.device:
         return torch.device("cuda" if self.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
+
+    @property
+    def named_device(self) -> torch.device:
+        """For models that gain from a GPU only on large panels: `auto` keeps them on the CPU."""
+        return torch.device("cpu") if self.accelerator == "auto" else self.device
 
 
 class CheckpointStore(Protocol):
