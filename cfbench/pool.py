@@ -41,18 +41,18 @@ def _start_worker() -> None:
 
 
 @contextmanager
-def workers(size: int | None = None) -> Iterator[ThreadPoolExecutor]:
+def workers(count: int | None = None) -> Iterator[ThreadPoolExecutor]:
     """Open the pool, one worker a CPU by default. Inside an open pool, that one serves."""
     if current := _open_pool.get():
         yield current[0]
         return
-    size = available_cpus() if size is None else size
-    require_count("workers", size)
+    count = available_cpus() if count is None else count
+    require_count("workers", count)
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it returns each
     # training step's memory to the system, and fetching it again takes a third of the step.
     torch.empty(30 << 20, dtype=torch.uint8)
-    executor = ThreadPoolExecutor(size, "cfbench", _start_worker)
-    token = _open_pool.set((executor, size))
+    executor = ThreadPoolExecutor(count, "cfbench", _start_worker)
+    token = _open_pool.set((executor, count))
     try:
         with _torch_threads(1):
             yield executor
@@ -71,8 +71,13 @@ def run[Item, Result](function: Callable[[Item], Result], items: Iterable[Item])
 
 def all_threads() -> AbstractContextManager[None]:
     """Lend the pool's CPUs to torch itself, for code that is not ours to cut into pieces."""
+    return _torch_threads(size() if _open_pool.get() else torch.get_num_threads())
+
+
+def size() -> int:
+    """How many pieces of work run at once."""
     current = _open_pool.get()
-    return _torch_threads(current[1] if current else torch.get_num_threads())
+    return current[1] if current else available_cpus()
 
 
 def chunks(count: int, most: int) -> list[slice]:

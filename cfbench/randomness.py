@@ -28,14 +28,26 @@ def numpy_stream(*key: int | str) -> np.random.Generator:
     return np.random.default_rng(key_to_seed(*key))
 
 
-def _splitmix(state: np.ndarray) -> np.ndarray:
-    """SplitMix64's output function, in place. NumPy, because torch cannot shift unsigned integers."""
-    state ^= state >> np.uint64(30)
-    state *= np.uint64(0xBF58476D1CE4E5B9)
-    state ^= state >> np.uint64(27)
-    state *= np.uint64(0x94D049BB133111EB)
-    state ^= state >> np.uint64(31)
-    return state
+def _shifted(bits: Tensor, places: int) -> Tensor:
+    """A logical shift to the right. Torch shifts only signed integers, which repeat their sign."""
+    return (bits >> places).bitwise_and_((1 << 64 - places) - 1)
+
+
+def _splitmix(state: Tensor) -> Tensor:
+    """SplitMix64's output function (Steele et al. 2014), in place on int64, whose products wrap around."""
+    state.bitwise_xor_(_shifted(state, 30)).mul_(0xBF58476D1CE4E5B9 - 2**64)
+    state.bitwise_xor_(_shifted(state, 27)).mul_(0x94D049BB133111EB - 2**64)
+    return state.bitwise_xor_(_shifted(state, 31))
+
+
+def counter_uniforms(keys: Tensor, counters: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Number `counters` of the sequences `keys`, both int64 and broadcast: strictly inside (0, 1).
+
+    Integer arithmetic makes them the same on every device, and in any order of asking.
+    """
+    bits = _splitmix(_splitmix(keys.clone()) + (counters + 1) * (0x9E3779B97F4A7C15 - 2**64))
+    places = round(-math.log2(torch.finfo(dtype).eps))
+    return _shifted(bits, 64 - places).to(dtype).add_(0.5).mul_(2.0**-places)
 
 
 @dataclass(frozen=True)
@@ -61,11 +73,18 @@ class Uniforms:
 
     def draw(self, *shape: int) -> Tensor:
         """[series, samples, *shape] float32, strictly inside (0, 1)."""
-        counters = np.arange(1, self.samples * math.prod(shape) + 1, dtype=np.uint64)
-        starts = _splitmix(self.series_keys ^ np.uint64(self.seed))
-        bits = _splitmix(starts[:, None] + counters * np.uint64(0x9E3779B97F4A7C15))
-        grid = torch.from_numpy((bits >> np.uint64(41)).view(np.int64)).float()
-        return grid.add_(0.5).mul_(2.0**-23).view(len(starts), self.samples, *shape)
+        counters = torch.arange(self.samples * math.prod(shape)).view(self.samples, *shape)
+        return counter_uniforms(self._keys().view(-1, *[1] * counters.dim()), counters)
+
+    def by_step(self, steps: int, count: int, device: torch.device) -> Tensor:
+        """The numbers of `draw(steps, count)` as [steps, count, series, samples], made on the device."""
+        counters = torch.arange(self.samples * steps * count, device=device).view(
+            self.samples, steps, count, 1
+        )
+        return counter_uniforms(self._keys().to(device)[:, None], counters.movedim(0, -1).contiguous())
+
+    def _keys(self) -> Tensor:
+        return torch.from_numpy(self.series_keys.astype(np.int64)) ^ self.seed
 
 
 def block_weights(shape: Sequence[int], steps: int, block: int, generator: torch.Generator) -> Tensor:

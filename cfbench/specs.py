@@ -93,13 +93,14 @@ def _allowed(spec: Any, trusted: Collection[Any] | None) -> Any:
     target = _resolve(spec["_target_"], trusted)
 
     def call(*args: Any, **arguments: Any) -> Any:
-        if spec.get("_partial_"):
-            return partial(target, *args, **arguments)  # Hydra's own would hide the target from `describe`
         function, own = (target.__init__, [None]) if inspect.isclass(target) else (target, [])
+        signature = inspect.signature(function)
         try:
-            inspect.signature(function).bind(*own, *args, **arguments)
+            (signature.bind_partial if spec.get("_partial_") else signature.bind)(*own, *args, **arguments)
         except TypeError as error:
             raise InputError(f"The settings do not fit {spec['_target_']}: {error}.") from error
+        if spec.get("_partial_"):
+            return partial(target, *args, **arguments)  # Hydra's own would hide the target from `describe`
         return target(*args, **arguments)
 
     return checked | {"_target_": call}

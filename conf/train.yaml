@@ -6,6 +6,9 @@ defaults:
   - intervention: [across_ts, across_ts_scaled, within_ts]
   - metric: [accuracy, width, disagreement, response, effect, causal, bounds]
   - logger: none
+  - callbacks: null
+  - optimizer: null # by default the model's own
+  - scheduler: null
   - experiment: null
   - optional pinned@_global_: ${experiment}/${model} # what an experiment fixes for one model
 
@@ -18,12 +21,14 @@ correct: [] # levers whose effect is replaced by the measured one, as in [price]
 refit: false # whether to end by training again on all the data, for forecast and whatif
 report: true # whether to write report.html
 
+# Any option of Lightning's Trainer may be added, as in trainer.precision=bf16-mixed,
+# trainer.max_epochs=20, or trainer.strategy=ddp trainer.devices=2.
 trainer:
   max_steps: null # by default from the size of the data
   batch_size: 32
   learning_rate: null # the peak of the schedule; by default the model's own
-  clip_norm: 1.0
-  accelerator: auto # cpu or cuda
+  clip_norm: ${oc.select:model.clip_norm,1.0}
+  accelerator: auto # cpu or gpu
 
 # Set by the experiments that are studies.
 study: null

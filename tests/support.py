@@ -21,11 +21,12 @@ def built(group, name, **changes):
 
 
 # Outside models, which cfbench only calls, have their own tests.
-OWN_MODELS = [
-    name
-    for name in options("model")
-    if ".external." not in pkgutil.resolve_name(config_of("model", name)["_target_"]).__module__
-]
+# So have the published networks, which lack the target transform that most tests of a model rely on.
+HOMES = {
+    name: pkgutil.resolve_name(config_of("model", name)["_target_"]).__module__ for name in options("model")
+}
+PUBLISHED = [name for name, home in HOMES.items() if ".published." in home]
+OWN_MODELS = [name for name, home in HOMES.items() if ".external." not in home and name not in PUBLISHED]
 
 
 def panel_of(values, clock=None, **fields):

@@ -58,3 +58,16 @@ def test_the_pool_runs_single_threaded_and_gives_the_threads_back():
         with pool.all_threads():
             assert torch.get_num_threads() == 3
     assert torch.get_num_threads() == before
+
+
+def test_uniforms_are_splitmix64_in_either_layout():
+    def mixed(state):
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+        return state ^ state >> 31
+
+    uniforms = Uniforms.keyed(3, 1, ["a", "b"], 4)
+    starts = [mixed(int(key) ^ uniforms.seed) for key in uniforms.series_keys]
+    bits = [[mixed((start + n * 0x9E3779B97F4A7C15) % 2**64) >> 41 for n in range(1, 25)] for start in starts]
+    assert uniforms.draw(3, 2).flatten(1).equal((torch.tensor(bits) + 0.5) / 2**23)
+    assert uniforms.by_step(3, 2, torch.device("cpu")).equal(uniforms.draw(3, 2).permute(2, 3, 0, 1))

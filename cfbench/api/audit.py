@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from omegaconf import OmegaConf
 
 from cfbench import pool, specs
 from cfbench.api.audit_job import AuditJob
 from cfbench.api.audit_result import Audit
 from cfbench.api.output import Out, config_for, output_of
-from cfbench.data.limits import require_windows
-from cfbench.data.readers import Layout, read_panel
+from cfbench.data.loading import as_dataset, named
 from cfbench.data.readers.layout import names_in
 from cfbench.data.task import Dataset
-from cfbench.data.windows import hold_out
-from cfbench.errors import InputError, require_choice, some_of
+from cfbench.errors import InputError, require_choice
 from cfbench.evaluation.audit import AuditSettings
 from cfbench.evaluation.interventions import Intervention, standard_interventions
 from cfbench.evaluation.metrics import Metric, standard_metrics
@@ -31,6 +26,7 @@ from cfbench.models.corrected.forecaster import Corrected, corrected
 from cfbench.models.external.ensemble import ExternalEnsemble, as_forecaster, name_of
 from cfbench.models.external.leakage import TrainedUntil, unseen
 from cfbench.models.interface import CheckpointStore, FitSettings, Replica, Training
+from cfbench.models.neural.trained import TrainedNetworks
 from cfbench.runs import saved
 from cfbench.runs.folder import MANIFEST
 
@@ -60,8 +56,8 @@ def audit(
 
     Args:
         forecaster: something to train (a cfbench model, a GluonTS estimator or `fit(data, seed)`), something
-            fitted (a GluonTS predictor, `f(history, horizon)` or `f(history_df, future_df)`), or a list of
-            these, each of which is then one replica.
+            fitted (a GluonTS predictor, a `ForecastModule`, `f(history, horizon)` or
+            `f(history_df, future_df)`), or a list of these, each of which is then one replica.
         data: a long or wide DataFrame, a Series, a GluonTS dataset, a file's path, a simulator, or a
             dataset's name, such as "m4_hourly".
         horizon, windows: the last `windows` × `horizon` steps are held out. A simulator object has its own.
@@ -74,14 +70,14 @@ def audit(
         checks: whether to check the model's response to each lever against the one that the data shows.
         correct: levers whose effect is replaced by the measured one, as `Corrected` does.
         refit: whether to end by training again on all the data, for `forecast` and `whatif`.
-        training: steps, batch size and device, for models that train by gradient steps.
+        training: the device and, for models that train by gradient steps, Lightning's options.
         name: the model's name in the results.
         workers: threads; by default one for each CPU.
         out: a folder to write while the audit runs. The same call resumes it after an interruption.
         layout: what the data's columns are, such as `known=["price"]` or `instrument="draw"`;
             see `data.readers.Layout`.
     """
-    data = _named(data, horizon, windows) if isinstance(data, str) else data
+    data = named(data, horizon, windows)
     levers = names_in(correct)
     if isinstance(forecaster, Corrected):
         forecaster, levers = forecaster.given, names_in([*forecaster.levers, *levers])
@@ -94,6 +90,10 @@ def audit(
                 f"{len(model.members)} given is one replica."
             )
         replicas = len(model.members)
+    if isinstance(model, TrainedNetworks):
+        if refit or replicas not in (None, len(model.replicas)):
+            raise InputError("A trained ForecastModule has its replicas. Drop replicas= and refit=.")
+        replicas = len(model.replicas)
     audit_settings = AuditSettings(
         by_name("interventions", interventions, standard_interventions(), Intervention),
         by_name("metrics", metrics, standard_metrics(), Metric),
@@ -101,25 +101,26 @@ def audit(
         seed,
         checks,
     )
-    dataset, output = _dataset(data, horizon, windows, seed, layout), output_of(out)
+    dataset, output = as_dataset(data, horizon, windows, seed, layout), output_of(out)
     settings = FitSettings(dataset.horizon, 2 if replicas is None else replicas, seed, training or Training())
     audit_settings.check(dataset, settings.replicas)
     unseen(dataset.held_out(0), trained_until)  # refuses a wrong date before any training
     if (
-        not model.is_described
+        not (model.is_described and settings.training.is_described)
         and output
         and output.path
         and Path(output.path, MANIFEST).expanduser().exists()
     ):
         # A config holds only a function's name, so equal settings would not make an equal run.
         raise InputError(
-            f"{output.path} holds a run, and functions or regressors cannot resume. Choose another out=."
+            f"{output.path} holds a run, and functions, regressors or other objects cannot resume. "
+            "Choose another out=."
         )
 
     sizes = {"horizon": dataset.horizon, "windows": dataset.windows}
     config = {
         "name": name or name_of(model),
-        "model": model.settings() if isinstance(model, ExternalEnsemble) else model,
+        "model": model.settings() if isinstance(model, ExternalEnsemble | TrainedNetworks) else model,
         "dataset": data if isinstance(data, specs.Described) else sizes | layout,
         **({"rivals": layout["rivals"]} if isinstance(data, specs.Described) and layout else {}),
         "intervention": audit_settings.interventions,
@@ -130,15 +131,14 @@ def audit(
         "checks": checks,
         "correct": levers,
         "refit": refit,
-        "trainer": vars(settings.training),
+        **settings.training.settings(model.clip_norm),
     }
     with pool.workers(workers):
         dataset, whole = with_rivals_found(dataset), corrected(model, levers)
 
-        def fit(task: Dataset, checkpoints: CheckpointStore | None = None) -> list[Replica]:
-            return whole.fit(
-                task.train, replace(settings, checkpoints=checkpoints, instruments=task.train_instruments)
-            )
+        def fit(task: Dataset, training: Training, store: CheckpointStore | None = None) -> list[Replica]:
+            own = replace(settings, training=training, checkpoints=store, instruments=task.train_instruments)
+            return whole.fit(task.train, own)
 
         return AuditJob(
             config_for(output, specs.describe(config)),
@@ -147,9 +147,11 @@ def audit(
             seed,
             model.replicas_differ_by,
             whole,
-            fit=partial(fit, dataset),
+            fit=partial(fit, dataset, settings.training),
             restore=lambda folder, name: saved.load_replicas(folder, whole, settings.training, name),
-            refit=partial(fit, dataset.whole()) if refit and dataset.windows else None,
+            refit=partial(fit, dataset.whole(), settings.training.for_another_fit())
+            if refit and dataset.windows
+            else None,
         ).run(output)
 
 
@@ -159,43 +161,6 @@ def _has_integer_ids(data: Any) -> bool:
     ):
         return False
     return pd.api.types.is_integer_dtype(data["unique_id"].to_numpy())
-
-
-def _named(name: str, horizon: int | None, windows: int | None) -> Any:
-    """The dataset that `dataset=` knows by this name; otherwise the name, as a path."""
-    presets = {
-        file.name.removesuffix(".yaml"): file for file in (files("cfbench.conf") / "dataset").iterdir()
-    }
-    if name == "file" or name not in presets or Path(name).is_file():
-        return name
-    sizes = {key: size for key, size in (("horizon", horizon), ("windows", windows)) if size is not None}
-    preset = OmegaConf.merge(OmegaConf.create(presets[name].read_text()), sizes)
-    return specs.build(OmegaConf.to_container(preset, resolve=True))
-
-
-def _dataset(
-    data: Any, horizon: int | None, windows: int | None, seed: int, layout: dict[str, Any]
-) -> Dataset:
-    if unknown := [key for key in layout if key not in {field.name for field in fields(Layout)}]:
-        raise InputError(f"cfbench.audit has no argument {some_of(unknown)}.")
-    if isinstance(data, Dataset) or callable(getattr(data, "load", None)):
-        dataset = data if isinstance(data, Dataset) else data.load(seed)
-        if (
-            layout.keys() - {"rivals"}
-            or horizon not in (None, dataset.horizon)
-            or windows not in (None, dataset.windows)
-        ):
-            raise InputError(
-                f"{type(data).__name__} has its own horizon, windows and columns. Set them there."
-            )
-        return replace(dataset, rivals=Layout(**layout).rivals) if layout else dataset
-    if horizon is None:
-        raise InputError("Give the horizon: how many steps to hold out and forecast, as in horizon=24.")
-    windows = 1 if windows is None else windows
-    require_windows(horizon, windows)
-    panel, notes = read_panel(data, columns := Layout(**layout))
-    name = Path(data).name.partition(".")[0] if isinstance(data, str | os.PathLike) else "data"
-    return hold_out(name, panel, horizon, windows, notes=notes, rivals=columns.rivals)
 
 
 def by_name(what: str, given: Any, standard: dict[str, Any], kind: type) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from cfbench.evaluation.audit import AuditSettings, audit
 from cfbench.evaluation.results import Results
 from cfbench.models.interface import CheckpointStore, Forecaster, Replica
 from cfbench.runs import saved
-from cfbench.runs.checkpoints import CHECKPOINT, FolderCheckpointStore, LossKeeper, OnLosses
+from cfbench.runs.checkpoints import CHECKPOINT, FolderCheckpointStore, LiveLog, LossKeeper
 from cfbench.runs.folder import PAGE, Folder
 from cfbench.runs.settings import CHOSEN, model_name
 
@@ -60,7 +60,7 @@ class AuditJob:
             else:
                 resumed = folder.has(CHECKPOINT) or folder.has(saved.REPLICAS)
                 out.say(f"{'Resuming' if resumed else 'Writing to'} {folder.path}")
-                replicas = self._saved_fit(folder, log and log.losses)
+                replicas = self._saved_fit(folder, log)
                 results = self._audit(replicas)
                 fits = {saved.REPLICAS: replicas, saved.REFITS: self.refit() if self.refit else []}
                 load = fits.__getitem__
@@ -77,11 +77,11 @@ class AuditJob:
                 log.results(results, dataset)
         return result
 
-    def _saved_fit(self, folder: Folder, on_losses: OnLosses | None) -> Sequence[Replica]:
+    def _saved_fit(self, folder: Folder, log: LiveLog | None) -> Sequence[Replica]:
         if folder.has(saved.REPLICAS):
             replicas = self.restore(folder, saved.REPLICAS)
         else:
-            replicas = self.fit(FolderCheckpointStore(folder, on_losses))
+            replicas = self.fit(FolderCheckpointStore(folder, log))
             folder.write_config(self._with_choices(replicas))
             saved.save_fit(folder, saved.as_described(self.dataset, self.config), replicas)
         folder.remove(CHECKPOINT)

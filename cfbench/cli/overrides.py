@@ -16,11 +16,14 @@ TEXT_KEY = re.compile(
     r"|hydra\.(run|sweep)\.dir|columns|required|forbidden|responses_at"
     r"|intervention\.\w+\.column)"
 )
+OWN_TRAINER_KEYS = ("max_steps", "batch_size", "learning_rate", "clip_norm", "accelerator")
 INTERPOLATION = re.compile(r"\$\{.+\}")
 
 
 def quoted(argument: str, sweeping: bool) -> str:
     key, equals, value = argument.partition("=")
+    if key.startswith("trainer.") and key.removeprefix("trainer.") not in OWN_TRAINER_KEYS:
+        return f"++{argument}"  # one of Lightning's many options, which no YAML file lists
     if not equals or not TEXT_KEY.fullmatch(key) or value in ("", "null"):
         return argument
     if os.path.lexists(os.path.expanduser(value)) or value == ",":  # noqa: PTH111

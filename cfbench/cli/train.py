@@ -7,8 +7,7 @@ from typing import Any
 from cfbench import specs
 from cfbench.api.audit import audit
 from cfbench.cli import audit_output
-from cfbench.cli.arguments import output
-from cfbench.models.interface import Training
+from cfbench.cli.arguments import output, training
 
 
 def run(settings: dict[str, Any]) -> None:
@@ -21,7 +20,7 @@ def run(settings: dict[str, Any]) -> None:
         specs.build(settings["dataset"]),
         interventions=specs.build(settings.get("intervention") or {}),
         metrics=specs.build(settings.get("metric") or {}),
-        training=specs.build({"_target_": specs.name_of(Training), **settings["trainer"]}),
+        training=training(settings),
         **{
             key: settings[key]
             for key in ("name", "seed", "replicas", "samples", "checks", "correct", "refit")

@@ -93,6 +93,14 @@ class Log:
         self.steps_sent = run.summary.get("step", 0)
         run.define_metric("loss/*", step_metric="step")
 
+    def for_lightning(self) -> Any:
+        """What the module and its callbacks log goes to the same run."""
+        from lightning.pytorch import loggers
+
+        for metrics in ("train_*", "val_*", "lr-*"):
+            self.run.define_metric(metrics, step_metric="trainer/global_step")
+        return loggers.WandbLogger(experiment=self.run, save_dir=self.folder.path)
+
     def losses(self, losses: Tensor | np.ndarray) -> None:
         """The new part of the curves so far [steps, replicas]."""
         for row in losses[self.steps_sent :].tolist():

@@ -17,8 +17,8 @@ from cfbench.conformance.trial import HORIZON, SERIES, Trial, made_up_panel
 from cfbench.data.edits import Edit
 from cfbench.data.panel import Panel
 from cfbench.models.interface import LEVELS, Forecast, Training
-from cfbench.models.neural.forecaster import NeuralReplica
 from cfbench.models.neural.network import Parts, StepNetwork
+from cfbench.models.neural.replica import NeuralReplica
 from cfbench.randomness import stream
 
 CHECKS: list[Callable[[Trial], None]] = []

@@ -5,16 +5,17 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
-import torch
 from torch import Tensor
 
 from cfbench.data.edits import Query
 from cfbench.data.limits import MAX_REPLICAS
 from cfbench.data.panel import Covariate, Panel
-from cfbench.errors import InputError, require_choice, require_count, require_number
+from cfbench.errors import InputError, require_count
+from cfbench.models.training import Training
 from cfbench.randomness import Uniforms
 from cfbench.specs import Described
 
@@ -49,41 +50,15 @@ class Forecast(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Training:
-    """Settings for models that train by gradient steps. None means: by rule, from the data."""
-
-    max_steps: int | None = None
-    batch_size: int = 32
-    learning_rate: float | None = None
-    clip_norm: float = 1.0
-    accelerator: str = "auto"
-
-    def __post_init__(self) -> None:
-        if self.max_steps is not None:
-            require_count("trainer.max_steps", self.max_steps)
-        require_count("trainer.batch_size", self.batch_size, most=65_536)
-        if self.learning_rate is not None:
-            require_number("trainer.learning_rate", self.learning_rate, positive=True)
-        require_number("trainer.clip_norm", self.clip_norm, positive=True)
-        require_choice("trainer.accelerator", self.accelerator, ("auto", "cpu", "gpu", "cuda"))
-        if self.accelerator in ("gpu", "cuda") and not torch.cuda.is_available():
-            raise InputError(
-                f"The accelerator is {self.accelerator}, but torch finds no GPU. Use cpu or auto."
-            )
-
-    @property
-    def device(self) -> torch.device:
-        return torch.device("cuda" if self.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
-
-    @property
-    def named_device(self) -> torch.device:
-        """For models that gain from a GPU only on large panels: `auto` keeps them on the CPU."""
-        return torch.device("cpu") if self.accelerator == "auto" else self.device
-
-
 class CheckpointStore(Protocol):
     """Where a training keeps what must outlive its process. A run folder is one."""
+
+    @property
+    def path(self) -> Path | None:
+        """Where Lightning's loggers and callbacks may write."""
+
+    def loggers(self) -> list[Any]:
+        """Lightning's, for a job that is being logged."""
 
     def latest_checkpoint(self) -> State | None: ...
 
@@ -155,6 +130,7 @@ class Forecaster(Described, ABC):
     # How replicas come to differ. Disagreement is compared only between models of one source.
     replicas_differ_by = "training seed"
     links_series = False  # whether one series can drive another
+    clip_norm = 1.0  # of a gradient, where it takes gradient steps and `Training` names none
     is_described = True  # False where it holds a user's object, which a config only names
 
     @abstractmethod

@@ -17,13 +17,15 @@ def gaussian_quantiles(mean: Tensor, std: Tensor) -> Tensor:
 
 
 def sample_quantiles(samples: Tensor) -> Tensor:
-    """[..., LEVELS] of samples [..., samples] on the CPU.
+    """[..., LEVELS] of samples [..., samples], on their device.
 
     Level q sits at rank q(n + 1), so that an 80% interval covers 80% of new draws however few there are.
     """
     count = samples.shape[-1]
-    ordered = torch.from_numpy(np.sort(samples.numpy(), -1))  # several times faster than torch.sort
-    rank = (torch.tensor(LEVELS, dtype=torch.float64) * (count + 1) - 1).clamp(0, count - 1)
+    # On a CPU, NumPy sorts several times faster.
+    ordered = torch.from_numpy(np.sort(samples.numpy(), -1)) if samples.is_cpu else samples.sort(-1).values
+    levels = torch.tensor(LEVELS, dtype=torch.float64, device=samples.device)
+    rank = (levels * (count + 1) - 1).clamp(0, count - 1)
     below, above = ordered[..., rank.floor().long()].double(), ordered[..., rank.ceil().long()].double()
     return below.lerp(above, rank.frac())
 

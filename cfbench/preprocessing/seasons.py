@@ -53,17 +53,23 @@ def cycles_of(panel: Panel) -> list[int]:
     return [season, *(cycle for cycle in dict.fromkeys(longer) if 0 < 3 * cycle <= panel.typical_length())]
 
 
+def gluonts_lags(clock: Clock) -> tuple[int, ...]:
+    """None for steps without a frequency, and for some frequencies, such as two quarters."""
+    if clock.freq is not None:
+        from gluonts.time_feature import get_lags_for_frequency
+
+        with suppress(AssertionError, ValueError):
+            return tuple(map(int, get_lags_for_frequency(clock.freq)))
+    return ()
+
+
 def usable_lags(panel: Panel) -> tuple[int, ...]:
     """GluonTS's lags for the frequency and those around the season, as far back as training can see."""
     season = usable_season(panel)
     lags = {*range(1, SHORT_LAGS + 1), *(cycle * season + near for cycle in (1, 2, 3) for near in (-1, 0, 1))}
     if panel.clock.timetable:
         lags.update(cycle + near for cycle in cycles_of(panel) for near in (-1, 0, 1))
-    elif panel.clock.freq is not None:
-        from gluonts.time_feature import get_lags_for_frequency
-
-        # GluonTS has no lags for some frequencies, such as two quarters; the season's then serve.
-        with suppress(AssertionError, ValueError):
-            lags.update(get_lags_for_frequency(panel.clock.freq))
+    else:
+        lags.update(gluonts_lags(panel.clock))
     reach = max(int(0.45 * panel.typical_length()), season + 1)
     return tuple(sorted(int(lag) for lag in lags if 1 <= lag <= reach))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
 
 import pandas as pd
 from torch import Tensor
@@ -15,13 +16,29 @@ from cfbench.runs.files import read_tensors, write_table, write_tensors
 from cfbench.runs.folder import FORMAT_VERSION, Folder
 
 CHECKPOINT, LOSSES = "checkpoints/training.ckpt", "losses.csv"
-OnLosses = Callable[[Tensor], None]  # hears the curves so far, [steps, replicas]
+
+
+class LiveLog(Protocol):
+    """What hears of a training while it runs."""
+
+    def losses(self, losses: Tensor) -> None:
+        """The curves so far, [steps, replicas]."""
+
+    def for_lightning(self) -> Any:
+        """A Lightning logger that writes to it."""
 
 
 @dataclass(frozen=True)
 class FolderCheckpointStore:
     folder: Folder
-    on_losses: OnLosses | None = None
+    log: LiveLog | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    def loggers(self) -> list[Any]:
+        return [self.log.for_lightning()] if self.log else []
 
     def latest_checkpoint(self) -> State | None:
         try:
@@ -41,14 +58,18 @@ class FolderCheckpointStore:
         write_table(
             self.folder, LOSSES, curves.reset_index().melt("step", var_name="replica", value_name="loss")
         )
-        if self.on_losses:
-            self.on_losses(losses)
+        if self.log:
+            self.log.losses(losses)
 
 
 class LossKeeper:
     """The store of a training in memory: nothing to resume, but curves for the report."""
 
     curves: Tensor | None = None
+    path = None
+
+    def loggers(self) -> list[Any]:
+        return []
 
     def latest_checkpoint(self) -> None:
         return None

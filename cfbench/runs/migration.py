@@ -151,8 +151,8 @@ def mase_season(clock: State, version: int) -> int:
 
 
 def resumable(checkpoint: State) -> State | None:
-    """Earlier checkpoints have no version. They were trained on other inputs, so training starts again."""
-    return checkpoint if "format_version" in checkpoint else None
+    """An earlier network's checkpoint has no loss curves. It saw other batches, so training starts again."""
+    return checkpoint if "format_version" in checkpoint and "losses" in checkpoint else None
 
 
 def answer_facts(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 # @package _global_
-# Section 5 of Vankadara et al. (2022), as a sweep. Each model has its defaults, as there;
-# they are spelt out here and in pinned/paper, so that no change of a default moves the experiment.
+# Section 5 of Vankadara et al. (2022), as a sweep: its networks, beside ours and GluonTS's own.
+# Each model has its defaults, as there. They are spelt out here and in pinned/paper, so that no
+# change of a default moves the experiment.
 defaults:
   - override /intervention: [across_ts, within_ts]
   - override /metric: [accuracy, width, disagreement, response]
@@ -9,7 +10,7 @@ hydra:
   sweeper:
     params:
       dataset: m4_hourly,electricity,traffic
-      model: deepar,wavenet,transformer,gluonts_deepar,gluonts_wavenet
+      model: deepar_published,wavenet_published,transformer_published,deepar,wavenet,transformer,gluonts_deepar,gluonts_wavenet
       seed: 0,1,2,3,4
 
 only_with:
@@ -20,4 +21,3 @@ replicas: 2
 samples: 100
 trainer:
   batch_size: 32
-  clip_norm: 1.0

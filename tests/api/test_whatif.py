@@ -7,7 +7,7 @@ import pytest
 import cfbench
 from cfbench.cli.main import main
 from cfbench.errors import InputError, RunError
-from tests.support import OWN_MODELS, built
+from tests.support import OWN_MODELS, PUBLISHED, built
 
 STEPS, HORIZON = 400, 4
 DATES = pd.date_range("2023-01-01", periods=STEPS + HORIZON)
@@ -87,7 +87,7 @@ def test_a_forced_value_is_met_exactly_and_a_null_scenario_changes_nothing(syste
     assert "changes nothing" in repr(null) and null.plot().axes
 
 
-@pytest.mark.parametrize("name", OWN_MODELS)
+@pytest.mark.parametrize("name", OWN_MODELS + PUBLISHED)
 def test_every_model_takes_edits_to_the_history(name):
     run = fitted(built("model", name), chain().iloc[-60:], training=cfbench.Training(max_steps=2), samples=4)
     answer = cfbench.whatif(run, scenario(f"x,,{DATES[STEPS - 7].date()},{LAST},add,3"), samples=4)

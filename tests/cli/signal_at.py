@@ -10,14 +10,15 @@ from unittest.mock import patch
 from cfbench.cli.main import main
 
 gc.disable()  # Lightning then imports a second sooner
-forecaster, training = (
-    pkgutil.resolve_name(f"cfbench.models.neural.{m}") for m in ("forecaster", "training")
+replica, module, checkpointing = (
+    pkgutil.resolve_name(f"cfbench.models.neural.{name}")
+    for name in ("replica", "training.module", "training.checkpointing")
 )
 name, stage, *arguments = sys.argv[1:]
 # What is called, and whether this call is the moment.
 owner, function, due = {
-    "training": (training.Schedule, "rate_at", lambda schedule, step: step == 7),
-    "sampling": (forecaster, "sample_levels", lambda *_: True),
+    "training": (module.ForecastModule, "forward", lambda _, batch: batch.number == 7),
+    "sampling": (replica, "sample_levels", lambda *_: True),
     "writing": (os, "replace", lambda source, target: str(target).endswith("forecasts.parquet")),
 }[stage]
 original, pending = getattr(owner, function), [getattr(signal, name)]
@@ -29,5 +30,5 @@ def signalling(*given):
     return original(*given)
 
 
-with patch.object(owner, function, signalling), patch.object(training, "CHECKPOINT_SECONDS", 0):
+with patch.object(owner, function, signalling), patch.object(checkpointing, "CHECKPOINT_SECONDS", 0):
     sys.exit(main(["train", *arguments]))

@@ -51,7 +51,7 @@ def test_every_config_composes_and_names_code_that_exists(command, overrides):
 
 def test_the_papers_experiment_pins_every_setting_and_runs_gluonts_on_m4_alone():
     jobs = composed("train", "experiment=paper", "seed=0")
-    assert len(jobs) == 11 and {j["dataset"]["name"] for j in jobs if "gluonts" in j["name"]} == {"m4_hourly"}
+    assert len(jobs) == 20 and {j["dataset"]["name"] for j in jobs if "gluonts" in j["name"]} == {"m4_hourly"}
     for job in jobs:
         pinned = yaml.safe_load((CONF / "pinned/paper" / f"{job['name']}.yaml").read_text())
         assert job["model"].keys() - {"_target_", "estimator"} == pinned.get("model", {}).keys()

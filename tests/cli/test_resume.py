@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from cfbench.cli.main import main
-from cfbench.models.neural import training
+from cfbench.models.neural.training import checkpointing
+from cfbench.models.neural.training.module import ForecastModule
 from tests.cli.commands import QUICK, in_subprocess, numbers, train
 
 JOB = ["model=deepar", "trainer.max_steps=12"]
@@ -34,15 +35,15 @@ def steps(monkeypatch):
     class Steps(list):
         at = {}  # noqa: RUF012
 
-    taken, rate_at = Steps(), training.Schedule.rate_at
+    taken, training_step = Steps(), ForecastModule.training_step
 
-    def watched(schedule, step):
-        taken.at.pop(step, lambda: None)()
-        taken.append(step)
-        return rate_at(schedule, step)
+    def watched(module, batch, batch_idx):
+        taken.at.pop(batch.number, lambda: None)()
+        taken.append(batch.number)
+        return training_step(module, batch, batch_idx)
 
-    monkeypatch.setattr(training.Schedule, "rate_at", watched)
-    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(ForecastModule, "training_step", watched)
+    monkeypatch.setattr(checkpointing, "CHECKPOINT_SECONDS", 0)
     return taken
 
 
@@ -93,30 +94,48 @@ def test_a_training_stopped_twice_equals_one_never_stopped(model, tmp_path, step
     best = torch.load(tmp_path / "stopped" / CHECKPOINT, weights_only=True)["state_dict"]["best_losses"]
     assert best.isfinite().all()
     assert [train(*job, f"out={tmp_path / 'stopped'}") for _ in range(2)] == [130, 0]
-    assert steps == list(range(12))
+    assert steps == [0, 1, 2, 3, *range(3, 12)]  # the end of an epoch is not saved
     assert train(*job, f"out={tmp_path / 'whole'}") == 0
     assert numbers(tmp_path / "stopped") == numbers(tmp_path / "whole")
 
 
-def test_a_stop_between_the_last_step_and_saving_takes_no_further_step(
+@pytest.mark.parametrize(
+    "job",
+    [
+        "model=deepar_published scheduler=plateau scheduler.patience=0",
+        "callbacks=[early_stopping,model_checkpoint] trainer.learning_rate=0.1",
+        "trainer.val_check_interval=2 trainer.batch_size=128",
+        "trainer.accumulate_grad_batches=2 optimizer=sgd scheduler=cosine",
+    ],
+)
+def test_stops_within_and_between_epochs_change_nothing(job, tmp_path, steps):
+    job = [*job.split(), "trainer.max_epochs=20", "trainer.limit_train_batches=4", "checks=false"]
+    steps.at.update({4: ctrl_c, 7: ctrl_c, 14: ctrl_c})
+    assert [train(*job, f"out={tmp_path / 'stopped'}") for _ in range(4)] == [130, 130, 130, 0]
+    assert steps.count(0) == 1
+    assert train(*job, f"out={tmp_path / 'whole'}") == 0
+    assert numbers(tmp_path / "stopped") == numbers(tmp_path / "whole")
+
+
+def test_a_stop_between_the_last_step_and_saving_repeats_only_that_step(
     tmp_path, uninterrupted, steps, monkeypatch
 ):
     with monkeypatch.context() as patch:
         patch.setattr("cfbench.runs.saved.save_fit", lambda *_: ctrl_c())
         assert train(*JOB, f"out={tmp_path}") == 130
     assert train(*JOB, f"out={tmp_path}") == 0
-    assert steps == list(range(12)) and numbers(tmp_path) == uninterrupted
+    assert steps == [*range(12), 11] and numbers(tmp_path) == uninterrupted
 
 
 def test_checkpoints_are_at_most_15_seconds_apart(tmp_path, monkeypatch):
-    now, saved_at, rate_at = [0], [0], training.Schedule.rate_at
+    now, saved_at, training_step = [0], [0], ForecastModule.training_step
 
-    def slow(schedule, step):
+    def slow(module, batch, batch_idx):
         now[0] += 4
-        return rate_at(schedule, step)
+        return training_step(module, batch, batch_idx)
 
-    monkeypatch.setattr(training.Schedule, "rate_at", slow)
-    monkeypatch.setattr(training, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(ForecastModule, "training_step", slow)
+    monkeypatch.setattr(checkpointing, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     monkeypatch.setattr(
         "cfbench.runs.checkpoints.FolderCheckpointStore.save_checkpoint", lambda *_: saved_at.append(now[0])
     )

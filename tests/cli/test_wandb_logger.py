@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from cfbench.models.neural import training
+from cfbench.models.neural.training import checkpointing
+from cfbench.models.neural.training.module import ForecastModule
 from tests.cli.commands import CFBENCH, QUICK, in_subprocess, train
 
 LOGGED = ["logger=wandb", "logger.mode=offline", "trainer.max_steps=6", "intervention=[within_ts]"]
@@ -52,6 +53,10 @@ def test_each_job_of_a_sweep_is_one_run_of_a_group(tmp_path):
 
     losses = pd.read_csv(job / "losses.csv").query("replica == 0")
     assert logged_losses(log) == [(row.step, pytest.approx(row.loss)) for row in losses.itertuples()]
+    # Lightning's WandbLogger writes to the same run.
+    means = [row["item"]["train_loss_epoch"] for row in log["history"] if "train_loss_epoch" in row["item"]]
+    curves = pd.read_csv(job / "losses.csv")
+    assert means == pytest.approx(list(curves.groupby((curves["step"] - 1) // 2)["loss"].mean()))
     results = pd.read_csv(job / "results.csv")
     [table] = (json.loads(path.read_text()) for path in deepar.glob("files/media/table/*.json"))
     assert table["columns"] == list(results)
@@ -66,16 +71,16 @@ def test_each_job_of_a_sweep_is_one_run_of_a_group(tmp_path):
 
 
 def test_losses_are_sent_during_training_and_a_resumed_job_keeps_its_run(tmp_path, monkeypatch):
-    rate_at = training.Schedule.rate_at
+    forward = ForecastModule.forward
 
-    def stopping(schedule, step):
-        if step == 3:
+    def stopping(module, batch):
+        if batch.number == 3:
             raise KeyboardInterrupt
-        return rate_at(schedule, step)
+        return forward(module, batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(training.Schedule, "rate_at", stopping)
+        patch.setattr(checkpointing, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(ForecastModule, "forward", stopping)
         assert train(*LOGGED, f"out={tmp_path}") == 130
     [stopped] = map(records, tmp_path.glob("wandb/offline-run-*"))
     assert len(logged_losses(stopped)) == 3 and stopped["exit"][0]["exit_code"] == 1

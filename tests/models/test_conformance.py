@@ -11,7 +11,7 @@ from cfbench.conformance.outcomes import NotApplicable
 from cfbench.errors import ModelError
 from cfbench.models.interface import Forecast, Forecaster, Replica
 from examples.own_network import GRU, MLP
-from tests.support import OWN_MODELS, built
+from tests.support import OWN_MODELS, PUBLISHED, built
 
 FURTHER = {
     "own step network": lambda: cfbench.Neural(GRU),
@@ -28,6 +28,7 @@ def trial_of(name):
 ONLY_NETWORKS = {"decoding_equals_the_forward_pass"}
 NOT_APPLICABLE = {
     **dict.fromkeys(["var", "anchored", "ssm", "ridge", "lightgbm", "own horizon network"], ONLY_NETWORKS),
+    **dict.fromkeys(PUBLISHED, ONLY_NETWORKS),  # test_published.py checks their decoders
     "seasonal_naive": ONLY_NETWORKS
     | {
         "null_edit_of_a_covariate_changes_nothing",
@@ -38,7 +39,7 @@ NOT_APPLICABLE = {
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
-@pytest.mark.parametrize("name", [*OWN_MODELS, *FURTHER])
+@pytest.mark.parametrize("name", [*OWN_MODELS, *PUBLISHED, *FURTHER])
 def test_model_conforms(name, check):
     with pytest.raises(NotApplicable) if check.__name__ in NOT_APPLICABLE.get(name, ()) else nullcontext():
         check(trial_of(name))

@@ -10,7 +10,7 @@ from cfbench.data.windows import hold_out
 from cfbench.errors import InputError
 from cfbench.evaluation.audit import AuditSettings, audit
 from cfbench.models.interface import FitSettings, Training
-from tests.support import OWN_MODELS, built, noise, panel_of
+from tests.support import OWN_MODELS, PUBLISHED, built, noise, panel_of
 
 DAILY = Clock.of_dates("2024-01-01", "D")
 
@@ -31,15 +31,27 @@ def plain(results, row):
     return results.forecasts.query(f"condition == 'observational' and unique_id == 's{row:04}'")
 
 
-@pytest.mark.parametrize("name", OWN_MODELS)
-def test_a_panel_with_every_flaw(name):
+def flawed():
     values = 50 + noise(10, 90)
     values[0], values[1] = 5.0, 0.0
     values[2] = 2 * values[3]
     values[4, :70] = values[5, 20:40] = values[5, -5] = values[6, :-7] = values[7, :-4] = torch.nan
     values[8] = (values[8] > 51.3) * 9.0
     values[9] += 1e9
-    results = audited(name, panel_of(values, DAILY))
+    return values
+
+
+@pytest.mark.parametrize(
+    "values", [flawed(), torch.zeros(2, 30), noise(2, 6)], ids=["flaws", "zeros", "two steps"]
+)
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_published_network_forecasts_every_series_of_a_messy_panel(name, values):
+    assert audited(name, panel_of(values, DAILY)).forecasts["unique_id"].nunique() == min(len(values), 9)
+
+
+@pytest.mark.parametrize("name", OWN_MODELS)
+def test_a_panel_with_every_flaw(name):
+    results = audited(name, panel_of(values := flawed(), DAILY))
     assert results.forecasts[["mean", "q10"]].min(axis=None) >= 0
     assert plain(results, 0)["q50"].to_numpy() == pytest.approx(5, abs=0.01)
     assert plain(results, 1)["q50"].to_numpy() == pytest.approx(0, abs=0.01)

@@ -17,7 +17,7 @@ from cfbench.models.interface import FitSettings, Training
 from cfbench.models.neural import dropout
 from cfbench.models.neural.batches import Batches
 from cfbench.models.neural.decoding import sample_levels
-from cfbench.models.neural.heads import BinnedHead, StudentTHead
+from cfbench.models.neural.heads import BinnedHead, StudentTHead, student_t_loss
 from cfbench.models.neural.transformer import AttentionBlock
 from cfbench.models.neural.wavenet import GatedLayer, WaveNetNetwork
 from cfbench.models.neural.window_spec import WindowSpec
@@ -93,6 +93,12 @@ def test_the_loss_over_bins_has_torchs_value_and_gradient():
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-5)
     slopes = [torch.autograd.grad((loss * weights).sum(), outputs) for loss in (ours, theirs)]
     torch.testing.assert_close(*slopes, atol=1e-4, rtol=0)
+
+
+def test_the_student_t_loss_is_scipys():
+    df, loc, scale, target = 2 + 5 * noise(4, 50).abs()
+    expected = -stats.t.logpdf(3 * target, df, loc, scale)
+    torch.testing.assert_close(student_t_loss(df, loc, scale, 3 * target), torch.from_numpy(expected))
 
 
 def test_dropout_drops_its_share_and_follows_its_key():
@@ -212,7 +218,7 @@ def test_a_share_of_the_training_windows_is_shifted_in_time(share):
     spec = WindowSpec.choose(panel, 24, None, "level")
     dataset = WindowDataset(Query(panel, 0), spec, spec.span, regular(panel), CPU)
     batches = Batches(dataset, panel, spec.history + 168, panel.length - 24, augmented_share=share)
-    windows = batches.draw(1000, stream("slips"))[0]
+    windows = batches.draw(torch.rand(5, 1000, generator=stream("slips")).double())[0]
     values = windows.level * windows.scale[:, None]
     jumps = (values.diff() - 1).round()[:, : spec.history]
     assert set(jumps.unique().tolist()) <= {0, 24, 48, 72, 96, 120, 144}
@@ -231,7 +237,7 @@ def test_without_covariates_half_the_augmented_windows_change_in_amplitude():
     spec = WindowSpec.choose(panel, 24, None, "level")
     dataset = WindowDataset(Query(panel, 0), spec, spec.span, regular(panel), CPU)
     batches = Batches(dataset, panel, spec.history + 168, panel.length - 24, augmented_share=0.25)
-    windows = batches.draw(2000, stream("lulls"))[0]
+    windows = batches.draw(torch.rand(5, 2000, generator=stream("lulls")).double())[0]
     values = windows.loc[:, None] + windows.level * windows.scale[:, None] + 5
     peaks = values[:, spec.history :].nan_to_num(0.0).amax(1)
     assert float(((peaks - 1).abs() > 1e-4).double().mean()) == pytest.approx(0.125, abs=0.025)

@@ -18,6 +18,7 @@ from cfbench.models.external.gluonts_predictor import PredictorReplica, require_
 from cfbench.models.external.leakage import TrainedUntil
 from cfbench.models.external.replica import ExternalReplica, external_code
 from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training
+from cfbench.models.neural.trained import TrainedNetworks
 from cfbench.randomness import key_to_seed
 from cfbench.specs import Spec
 
@@ -132,7 +133,7 @@ def as_forecaster(given: Any, trained_until: TrainedUntil = None, integer_ids: b
 def name_of(model: Any) -> str:
     if isinstance(model, ExternalEnsemble):
         return "+".join(dict.fromkeys(model.names))
-    if isinstance(model, Function | GluonTS):
+    if isinstance(model, Function | GluonTS | TrainedNetworks):
         return model.name
     if isinstance(model, partial):
         return name_of(model.func)
@@ -140,6 +141,8 @@ def name_of(model: Any) -> str:
 
 
 def _recognised(given: Any) -> Any:
+    if hasattr(given, "as_forecaster"):  # a ForecastModule, whose import would load Lightning
+        return given.as_forecaster()
     if _is_gluonts(given, "Estimator"):
         return GluonTS(given)
     return (

@@ -7,20 +7,22 @@ from typing import Any
 
 import lightning.pytorch as lightning
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from torch import Tensor
 
 from cfbench import progress
+from cfbench.errors import InputError
 from cfbench.models.external.gluonts_fields import Entry
 from cfbench.models.interface import Training
-from cfbench.models.neural.training import PlainSignals, lightning_hushed
+from cfbench.models.neural.training.manners import PlainSignals, lightning_hushed
 
 
 class _Watcher(lightning.Callback):
     def __init__(self, advance: progress.Advance) -> None:
-        self.advance, self.losses = advance, list[float]()
+        self.advance, self.losses = advance, list[Tensor]()
         self.error: BaseException | None = None
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        self.losses.append(float(outputs["loss"]))
+        self.losses.append(outputs["loss"])
         self.advance(1)
 
     def on_exception(self, _trainer: Any, _module: Any, exception: BaseException) -> None:
@@ -32,9 +34,11 @@ def train(estimator: Any, dataset: list[Entry], training: Training, label: str) 
     if not hasattr(estimator, "trainer_kwargs"):
         with progress.task(label, None):
             return estimator.train(dataset), []
-    given = dict(estimator.trainer_kwargs)
+    if training.optimizer or training.scheduler or training.processes > 1:
+        raise InputError("GluonTS's models train in one process, with their own optimizer and scheduler.")
+    given = estimator.trainer_kwargs | {k: v for k, v in training.options.items() if k != "strategy"}
     if training.max_steps:
-        given |= {"max_steps": training.max_steps, "max_epochs": -1}
+        given |= {"max_steps": training.max_steps, "max_epochs": training.options.get("max_epochs", -1)}
     per_epoch = getattr(estimator, "num_batches_per_epoch", 0)
     limits = (given.get("max_steps", -1), (given.get("max_epochs") or -1) * per_epoch)
     steps = min((limit for limit in limits if limit > 0), default=None)
@@ -50,9 +54,14 @@ def train(estimator: Any, dataset: list[Entry], training: Training, label: str) 
             "enable_model_summary": False,
             "plugins": [LightningEnvironment()],
             **given,
-            "callbacks": [*given.get("callbacks", []), watcher, PlainSignals()],
+            "callbacks": [
+                *given.get("callbacks", []),
+                *training.for_another_fit().made_callbacks(),
+                watcher,
+                PlainSignals(),
+            ],
         }
-        predictor = estimator.train(dataset)
+        predictor = estimator.train(dataset, cache_data=True)  # which halves the time
     if watcher.error:  # GluonTS carries on from its last checkpoint, with a half-trained model
         raise watcher.error
-    return predictor, watcher.losses
+    return predictor, list(map(float, watcher.losses))

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from cfbench.models.neural.inputs import TARGET_CHANNELS
+from cfbench import pool
+from cfbench.data.edits import Query
 from cfbench.models.neural.model import Model
 from cfbench.models.neural.network import Parts, StepNetwork
 from cfbench.models.neural.windows import Windows
 from cfbench.preprocessing.target import Encoded
 
+PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 1_700_000  # few enough for a step to stay in a CPU's cache
+PATHS_PER_CHUNK_ON_GPU = 200_000
+VALUES_PER_CHUNK = 20_000_000
 LEAST_FEEDBACK = 30.0  # in a window's units: how large a sample the network is always shown in full
 LOG_MARGIN = 5  # a factor beyond the history's range; one stray logarithm would rule the mean
 
@@ -25,6 +30,39 @@ class SamplePaths(NamedTuple):
     levels: Tensor  # [horizon, series, samples]
     means: Tensor  # [horizon, series]
     limited: Tensor  # [series] bool: at some step, a limit of the head or of logarithms holds the mean back
+
+
+def series_chunks(query: Query, samples: int, outputs: int, device: torch.device) -> list[slice]:
+    """The series whose paths are sampled together, for a network with so many `outputs`."""
+    cpu = device.type == "cpu"
+    paths = min(PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK // outputs) if cpu else PATHS_PER_CHUNK_ON_GPU
+    per_series = samples * query.horizon + query.history.length
+    return pool.chunks(query.history.series, min(paths // samples, VALUES_PER_CHUNK // per_series))
+
+
+def decode(
+    step: Callable[[Parts], Tensor],
+    shared: Tensor,
+    weights: Tensor,
+    lags: Sequence[int],
+    samples: int,
+    draw: Callable[[int, Tensor, Tensor], object],
+) -> None:
+    """The autoregression: inputs[t] = shared[t] + Σ weights[k]ᵀ fed[t − lags[k]], over the lags on the paths.
+
+    `shared` is [series, horizon, width] and `weights` [lags, channels, width]. `draw(t, outputs, fed[t])`
+    samples step t from outputs [series, samples, outputs], and writes its [channels, series, samples].
+    """
+    (series, horizon, _), weights = shared.shape, weights.contiguous()
+    kept = min(horizon, lags[-1])
+    fed = shared.new_empty(kept, weights.shape[1], series, samples)
+    places = (torch.arange(horizon)[:, None] - torch.tensor(lags)).remainder(kept).to(shared.device)
+    for ahead in range(horizon):
+        sampled = bisect_right(lags, ahead)
+        lagged = fed.index_select(0, places[ahead, :sampled]).view(-1, series * samples)
+        draw(
+            ahead, step(Parts(shared[:, ahead], weights[:sampled].flatten(0, 1).T, lagged)), fed[ahead % kept]
+        )
 
 
 def sample_levels(
@@ -56,21 +94,17 @@ def sample_levels(
         return SamplePaths(*as_levels(outputs, uniforms.transpose(0, 1), last_season[:horizon]), limited)
 
     step = cast(StepNetwork, model.network).decoder_of_parts(shared[:, : spec.context], samples)
-    weights = model.inputs.target_weights().contiguous()
-    lags = torch.tensor(spec.lags, device=uniforms.device)
     levels, means = uniforms.new_empty(horizon, series, samples), uniforms.new_empty(horizon, series)
-    fed_back = uniforms.new_empty(horizon, TARGET_CHANNELS, series, samples)
     # A path that fed on its own outliers would run away. The history, and so an edit, is never clipped.
     reach = torch.stack([windows.level, windows.change])[..., : spec.history].abs().amax(2, keepdim=True)
     reach = reach.clamp(min=LEAST_FEEDBACK)
-    for ahead in range(horizon):
-        sampled = bisect_right(spec.lags, ahead)  # how many lags now fall on the paths
-        lagged = fed_back.index_select(0, ahead - lags[:sampled]).view(-1, series * samples)
-        outputs = step(Parts(shared[:, spec.context + ahead], weights[:sampled].flatten(0, 1).T, lagged))
+
+    def draw(ahead: int, outputs: Tensor, fed_back: Tensor) -> None:
         season_ago = levels[ahead - spec.season] if ahead >= spec.season else last_season[ahead]
         levels[ahead], means[ahead] = as_levels(outputs, uniforms[ahead], season_ago)
-        torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back[ahead])
-        fed_back[ahead].clamp_(-reach, reach)
+        torch.stack([levels[ahead], (levels[ahead] - season_ago) / unit], out=fed_back).clamp_(-reach, reach)
+
+    decode(step, shared[:, spec.context :], model.inputs.target_weights(), spec.lags, samples, draw)
     return SamplePaths(levels, means, limited)
 
 

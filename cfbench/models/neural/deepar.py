@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,37 +13,43 @@ from cfbench.errors import require_count, require_share
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.neural.network import Parts, Sizes, StepNetwork
+from cfbench.models.neural.stacking import lstm
 from cfbench.models.neural.window_spec import CALENDAR_CYCLES
 from cfbench.preprocessing.target import ADJUSTMENTS
 
 
 class DeepARNetwork(StepNetwork):
-    def __init__(self, sizes: Sizes, layers: int = 2, dropout: float = 0.0) -> None:
+    stackable = True
+
+    def __init__(
+        self, sizes: Sizes, layers: int = 2, dropout: float = 0.0, hidden: int | None = None
+    ) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(nn.LSTM(sizes.width, sizes.width) for _ in range(layers))
-        self.dropout, self.output = Dropout(dropout), nn.Linear(sizes.width, sizes.outputs)
+        hidden = hidden or sizes.width
+        self.layers = nn.ModuleList(nn.LSTM(hidden if k else sizes.width, hidden) for k in range(layers))
+        self.dropout, self.output = Dropout(dropout), nn.Linear(hidden, sizes.outputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.last(inputs, inputs.shape[1])
 
     def last(self, inputs: Tensor, steps: int) -> Tensor:
-        return self.output(self._run(inputs)[0][-steps:]).transpose(0, 1)
-
-    def _run(self, inputs: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-        """The last layer's outputs [time, batch, width], and each layer's final state."""
-        hidden, states = inputs.transpose(0, 1), []
+        hidden = inputs.transpose(0, 1)
         for depth, layer in enumerate(self.layers):
-            hidden, state = layer(self.dropout(hidden) if depth else hidden)
-            states.append(state)
-        return hidden, states
+            hidden = lstm(cast(nn.LSTM, layer), self.dropout(hidden) if depth else hidden)
+        return self.output(hidden[-steps:]).transpose(0, 1)
+
+    def _states(self, context: Tensor) -> Tensor:
+        """Each layer's hidden state and cell after the context [2, layers, series, width]."""
+        hidden = context.transpose(0, 1)
+        states = context.new_zeros(2, len(self.layers), len(context), self.output.in_features)
+        for depth, layer in enumerate(self.layers if len(hidden) else ()):
+            hidden, state = layer(hidden)
+            states[:, depth] = torch.cat(state)
+        return states
 
     def decoder_of_parts(self, context: Tensor, samples: int) -> Callable[[Parts], Tensor]:
         """The LSTM's equations on columns, so that the first layer reads only what differs between paths."""
-        # Each [layers, width, paths]
-        hidden, cells = (
-            torch.cat(part).mT.repeat_interleave(samples, 2)
-            for part in zip(*self._run(context)[1], strict=True)
-        )
+        hidden, cells = self._states(context).mT.repeat_interleave(samples, 3)  # each [layers, width, paths]
         width = hidden.shape[1]
         # tanh(x) = 2 sigmoid(2x) − 1 is much cheaper. So cells are kept doubled, and hidden states halved.
         hidden, cells = hidden.div_(2), cells.mul_(2)

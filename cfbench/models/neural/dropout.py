@@ -1,4 +1,4 @@
-"""Dropout that follows a key. `nn.Dropout` needs the global generator, which replicas must take turns at."""
+"""Dropout that follows a key. `nn.Dropout` needs the global generator, which threads must take turns at."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cfbench.randomness import numpy_stream
 
-_generator: ContextVar[np.random.Generator] = ContextVar("dropout")
+_generator: ContextVar[np.random.Generator | None] = ContextVar("dropout", default=None)
 
 
 @contextmanager
@@ -26,6 +26,8 @@ def keyed(*key: int | str) -> Iterator[None]:
 
 
 class Dropout(nn.Module):
+    """Outside `keyed`, as on a GPU, it is torch's own."""
+
     def __init__(self, share: float) -> None:
         super().__init__()
         self.share = share
@@ -33,8 +35,10 @@ class Dropout(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         if not (self.training and self.share):
             return inputs
+        if (generator := _generator.get()) is None:
+            return nn.functional.dropout(inputs, self.share)
         # Each raw 64-bit word serves as four draws.
-        draws = _generator.get().bit_generator.random_raw(-(-inputs.numel() // 4)).view(np.uint16)
+        draws = generator.bit_generator.random_raw(-(-inputs.numel() // 4)).view(np.uint16)
         factors = (draws[: inputs.numel()] >= math.ceil(self.share * 2**16)) * np.float32(
             1 / (1 - self.share)
         )

@@ -10,22 +10,28 @@ import torch
 
 from cfbench.randomness import key_to_seed
 
+CPU = torch.device("cpu")
 _one_at_a_time = threading.RLock()
 
 
 @contextmanager
-def keyed(*key: int | str) -> Iterator[None]:
-    """Inside, torch's global generators follow the key. Afterwards they are as they were."""
-    with _one_at_a_time, torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(key_to_seed(*key))
-        yield
+def keyed(*key: int | str, device: torch.device = CPU) -> Iterator[None]:
+    """Inside, the device's global generator follows the key. Afterwards it is as it was."""
+    generator = (
+        torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
+    )
+    with _one_at_a_time:
+        before = generator.get_state()
+        generator.manual_seed(key_to_seed(*key))
+        try:
+            yield
+        finally:
+            generator.set_state(before)
 
 
 def is_used_by(work: Callable[[], object]) -> bool:
-    def states() -> torch.Tensor:
-        return torch.cat([torch.get_rng_state(), *torch.cuda.get_rng_state_all()])
-
+    """Whether work on the CPU draws from its global generator."""
     with keyed("probe"):
-        before = states()
+        before = torch.get_rng_state()
         work()
-        return not torch.equal(before, states())
+        return not torch.equal(before, torch.get_rng_state())

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from cfbench.models.neural.stacking import is_stacked
 from cfbench.randomness import categorical_in_two_steps, student_t
 
 LAST_EDGE = 30.0  # of the bins, in a window's usual changes or deviations
@@ -32,23 +33,32 @@ class Head(nn.Module, ABC):
         """A draw and the distribution's mean, each [...], from uniforms [2, ...]."""
 
 
+def student_t_loss(df: Tensor, loc: Tensor, scale: Tensor, target: Tensor) -> Tensor:
+    """−log p = (ν + 1)/2 log(1 + z²/ν) + log(σ √(νπ)) + log Γ(ν/2) − log Γ((ν + 1)/2).
+
+    Torch's StudentT always checks ν, which waits for the host.
+    """
+    squares, half = ((target - loc) / scale).square(), df / 2
+    constant = half.lgamma() - (half + 0.5).lgamma() + (math.pi * df).log() / 2
+    return (half + 0.5) * (squares / df).log1p() + scale.log() + constant
+
+
 class StudentTHead(Head):
     outputs = 3
 
     @staticmethod
-    def _parameters_of(outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def parameters_of(outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Degrees of freedom, loc and scale."""
         loc, scale, df = outputs.movedim(-1, 0).contiguous()
         # Under 3 degrees of freedom, outliers would rule the sample paths.
         return 3 + 4 * softplus(df), loc, softplus(scale) + 0.01
 
     def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
-        df, loc, scale = self._parameters_of(outputs)
-        # Torch would raise on NaN before training can say what to lower, and always checks the df.
-        df = df.masked_fill(intermittent | df.isnan(), GAUSSIAN_DF)
-        return -torch.distributions.StudentT(df, loc, scale, validate_args=False).log_prob(target)
+        df, loc, scale = self.parameters_of(outputs)
+        return student_t_loss(df.masked_fill(intermittent, GAUSSIAN_DF), loc, scale, target)
 
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-        df, loc, scale = self._parameters_of(outputs)
+        df, loc, scale = self.parameters_of(outputs)
         return loc + scale * student_t(df, *uniforms), loc
 
 
@@ -72,18 +82,25 @@ class BinnedHead(Head):
 
     def loss(self, outputs: Tensor, target: Tensor, intermittent: Tensor) -> Tensor:
         bins = torch.bucketize(target.contiguous(), self.edges[1:-1])
-        return _CrossEntropy.apply(outputs, self.prior, bins) + self.edges.diff().log()[bins]
+        return cross_entropy(outputs, self.prior, bins) + self.edges.diff().log()[bins]
 
     def draw(self, outputs: Tensor, uniforms: Tensor) -> tuple[Tensor, Tensor]:
-        weights = _log2_weights(outputs, self.prior).exp2_()
+        weights = log2_weights(outputs, self.prior).exp2_()
         bins, total = categorical_in_two_steps(weights, uniforms[0])
         return self.edges[bins].lerp(self.edges[bins + 1], uniforms[1]), weights @ self.centres / total
 
 
-def _log2_weights(outputs: Tensor, prior: Tensor) -> Tensor:
+def log2_weights(outputs: Tensor, prior: Tensor) -> Tensor:
     """At most 0. Powers of 2 take a third of the time of powers of e."""
     logs = torch.add(prior / math.log(2), outputs, alpha=1 / math.log(2))
     return logs.sub_(logs.amax(-1, keepdim=True))
+
+
+def cross_entropy(outputs: Tensor, prior: Tensor, bins: Tensor) -> Tensor:
+    """−log softmax(outputs + prior)[bins]."""
+    if is_stacked.get():
+        return -(outputs + prior).log_softmax(-1).gather(-1, bins[..., None])[..., 0]
+    return _CrossEntropy.apply(outputs, prior, bins)
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -91,7 +108,7 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, outputs: Tensor, prior: Tensor, bins: Tensor) -> Tensor:
-        logs, bins = _log2_weights(outputs, prior), bins[..., None]
+        logs, bins = log2_weights(outputs, prior), bins[..., None]
         chosen, weights = logs.gather(-1, bins), logs.exp2_()
         context.saved = weights, (total := weights.sum(-1, keepdim=True)), bins
         return (total.log() - math.log(2) * chosen)[..., 0]

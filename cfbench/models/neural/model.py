@@ -7,23 +7,26 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
+from cfbench.data import masked
 from cfbench.errors import ModelError
 from cfbench.models.neural.heads import Head
 from cfbench.models.neural.inputs import Features, InputProjection
 from cfbench.models.neural.network import HorizonNetwork, StepNetwork
+from cfbench.models.neural.recipe import ReplicaModel
 from cfbench.models.neural.window_spec import WindowSpec
 from cfbench.models.neural.windows import Windows
 from cfbench.randomness import stream
 
 
 class Examples(NamedTuple):
-    features: Features
+    channels: Tensor  # [batch, channels, time]
+    fixed: Tensor  # [batch, features]
     target: Tensor  # [batch, steps]
-    weight: Tensor  # [batch, steps], which sums to 1
+    scored: Tensor  # [batch, steps] bool
     intermittent: Tensor  # [batch, 1] bool
 
 
-class Model(nn.Module):
+class Model(ReplicaModel):
     def __init__(self, spec: WindowSpec, width: int, network: nn.Module, head: Head) -> None:
         super().__init__()
         self.spec, self.inputs, self.network, self.head = (
@@ -32,7 +35,7 @@ class Model(nn.Module):
             network,
             head,
         )
-        self.direct = isinstance(network, HorizonNetwork)
+        self.direct, self.stackable = isinstance(network, HorizonNetwork), bool(network.stackable)
 
     def known_inputs(self, windows: Windows) -> Tensor:
         """[batch, context + steps ahead, width], from what is known when the forecast starts."""
@@ -59,22 +62,21 @@ class Model(nn.Module):
             raise ModelError(f"{name}'s outputs depend on later inputs. Make it causal, or a HorizonNetwork.")
         self.network.train()
 
-    def examples(self, windows: Windows, counted: Tensor, batches: int = 1) -> list[Examples]:
-        """Equal batches, in which the observed steps that are `counted` [batch, time] are scored."""
+    def examples(self, windows: Windows, counted: Tensor) -> Examples:
+        """The observed steps that are `counted` [batch, time] are scored."""
         steps = self.spec.span if self.direct else self.spec.scored_steps
         channels, fixed = self.inputs.features(self._without_future(windows) if self.direct else windows)
-        weight = (windows.observed & counted)[:, -steps:] & (windows.scale > 0)[:, None]
-        weight = weight.unflatten(0, (batches, -1))
-        weight = weight / weight.sum((1, 2), keepdim=True).clamp(min=1)
-        features = map(Features, channels.chunk(batches, 1), fixed.chunk(batches))
-        targets, intermittent = self._target(windows)[:, -steps:], windows.intermittent[:, None]
-        return list(map(Examples, features, targets.chunk(batches), weight, intermittent.chunk(batches)))
+        scored = (windows.observed & counted)[:, -steps:] & (windows.scale > 0)[:, None]
+        target = self._target(windows)[:, -steps:]
+        return Examples(channels.transpose(0, 1), fixed, target, scored, windows.intermittent[:, None])
 
-    def loss(self, examples: Examples) -> Tensor:
+    def forward(self, examples: Examples) -> Tensor:
         """Mean negative log-likelihood."""
-        inputs, steps = self.inputs(examples.features), examples.target.shape[1]
+        inputs = self.inputs(Features(examples.channels.transpose(0, 1), examples.fixed))
+        steps = examples.target.shape[1]
         outputs = self.network(inputs) if self.direct else cast(StepNetwork, self.network).last(inputs, steps)
-        return (self.head.loss(outputs, examples.target, examples.intermittent) * examples.weight).sum()
+        losses = self.head.loss(outputs.float(), examples.target, examples.intermittent)
+        return masked.mean(losses.flatten(), examples.scored.flatten())
 
     def _without_future(self, windows: Windows) -> Windows:
         before = torch.arange(windows.level.shape[1], device=windows.level.device) < self.spec.history
@@ -83,7 +85,8 @@ class Model(nn.Module):
     def last_season(self, windows: Windows) -> Tensor:
         """The last season before the origin, repeated over the steps ahead [batch, steps]."""
         origin, season = self.spec.history, self.spec.season
-        return windows.level[:, origin - season + torch.arange(windows.level.shape[1] - origin) % season]
+        ahead = torch.arange(windows.level.shape[1] - origin, device=windows.level.device)
+        return windows.level[:, origin - season + ahead % season]
 
     def _target(self, windows: Windows) -> Tensor:
         if not self.spec.predicts_change:

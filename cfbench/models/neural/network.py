@@ -45,6 +45,9 @@ class StepNetwork(nn.Module):
     on later inputs, which hold the value that it predicts.
     """
 
+    # Whether `torch.vmap` can run it and it never waits for the host. A GPU then trains all replicas as one.
+    stackable = False
+
     def last(self, inputs: Tensor, steps: int) -> Tensor:
         """The outputs of the last steps, which are all that training needs. Override it for speed."""
         return self(inputs)[:, -steps:]
@@ -76,3 +79,5 @@ class HorizonNetwork(nn.Module):
     `forward` maps inputs [batch, context + horizon, width] to outputs [batch, horizon, outputs]. Inputs over
     the horizon hold only what is known when the forecast starts.
     """
+
+    stackable = False  # see `StepNetwork`

@@ -63,6 +63,8 @@ class AttentionBlock(nn.Module):
 
 
 class TransformerNetwork(StepNetwork):
+    stackable = True
+
     def __init__(self, sizes: Sizes, layers: int, heads: int, reach: int, dropout: float) -> None:
         super().__init__()
         self.reach = min(reach, sizes.context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn.functional import pad
 
 from cfbench.data import masked
 from cfbench.data.edits import Query
+from cfbench.data.panel import Panel
 from cfbench.models.neural.window_spec import WindowSpec
 
 
@@ -39,6 +41,14 @@ class Augmentation(NamedTuple):
     amplitude: Tensor  # from then on, values rise this many times as far above the usual lows
 
 
+def padded_in_time(
+    tensor: Tensor, before: int, until: int, device: torch.device, filler: float = 0.0
+) -> Tensor:
+    """[series, time, ...] from column −`before` to `until`, so that position t + `before` holds column t."""
+    sides = (0, 0) * (tensor.dim() - 2) + (before, until - tensor.shape[1])
+    return pad(tensor.to(device), sides, value=filler)
+
+
 class WindowDataset:
     """A query's series, padded so that a window can start at any of their columns."""
 
@@ -48,18 +58,16 @@ class WindowDataset:
         history, self.spec, self.length = query.history, spec, spec.history + ahead
         coded = spec.coding.apply(query)
 
-        def padded(tensor: Tensor, filler: float = 0.0) -> Tensor:
-            """Along dimension 1, so that position t + spec.history holds column t."""
-            sides = (spec.history, history.length + ahead - tensor.shape[1])
-            return pad(tensor, (0, 0) * (tensor.dim() - 2) + sides, value=filler).to(device)
-
-        self.values = padded(masked.carried_forward(history.values, history.observed, spec.season), torch.nan)
+        padded = partial(padded_in_time, before=spec.history, until=history.length + ahead, device=device)
+        self.values = padded(
+            masked.carried_forward(history.values, history.observed, spec.season), filler=torch.nan
+        )
         self.observed = padded(history.observed)
         self.known, self.past = padded(coded.known), padded(coded.past)
         self.static, self.intermittent = coded.static.to(device), intermittent.to(device)
         self.scale = masked.moments(history.values, history.observed)[1].to(device)
         self.loc = masked.mean(history.values, history.observed).to(device)
-        calendar, first_row = _calendar(query, spec, ahead)
+        calendar, first_row = _calendar(history, spec, ahead)
         self.calendar, self.calendar_row = calendar.to(device), first_row.to(device)
 
     def windows(self, rows: Tensor, origins: Tensor, augmentation: Augmentation | None = None) -> Windows:
@@ -121,13 +129,17 @@ class WindowDataset:
         )
 
 
-def _calendar(query: Query, spec: WindowSpec, ahead: int) -> tuple[Tensor, Tensor]:
-    """One table [ticks, features] for all series, and each series' row for its first padded position."""
-    history = query.history
+def calendar_table(history: Panel, before: int, ahead: int) -> tuple[Tensor, Tensor]:
+    """GluonTS's time features [ticks, features] for all series, and the row `before` steps before each."""
+    first_ticks = history.ends - history.length - before
+    ticks = np.arange(int(first_ticks.min()), int(history.ends.max()) + ahead)
+    return torch.from_numpy(history.clock.calendar(ticks)), first_ticks - first_ticks.min()
+
+
+def _calendar(history: Panel, spec: WindowSpec, ahead: int) -> tuple[Tensor, Tensor]:
     if not spec.calendar:
         return torch.empty(spec.history + history.length + ahead, 0), torch.zeros_like(history.ends)
-    first_ticks = history.ends - history.length - spec.history
-    ticks = np.arange(int(first_ticks.min()), int(history.ends.max()) + ahead)
+    phases, rows = calendar_table(history, spec.history, ahead)
     # Short of a full turn, since GluonTS puts a cycle's first and last step at -0.5 and 0.5.
-    angles = torch.from_numpy(history.clock.calendar(ticks))[:, list(spec.calendar)] * (1.7 * math.pi)
-    return torch.cat([angles.sin(), angles.cos()], 1), first_ticks - first_ticks.min()
+    angles = phases[:, list(spec.calendar)] * (1.7 * math.pi)
+    return torch.cat([angles.sin(), angles.cos()], 1), rows

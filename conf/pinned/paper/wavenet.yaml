@@ -1,5 +1,5 @@
 # For experiment=paper.
-trainer: {max_steps: 1500, learning_rate: 0.01}
+trainer: {max_steps: 1500, learning_rate: 0.01, clip_norm: 1.0}
 model:
   width: 24
   skip_width: 32

@@ -1,0 +1,1 @@
+"""Training under Lightning. Importing any of it loads Lightning, which takes seconds."""

@@ -1,0 +1,3 @@
+# trainer.learning_rate throughout.
+_target_: torch.optim.lr_scheduler.ConstantLR
+factor: 1.0
