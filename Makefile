@@ -7,13 +7,19 @@ unexport PYTHONDONTWRITEBYTECODE
 # uv keeps one copy of torch for every environment.
 INSTALL := $(BIN)/uv pip install -q --system-certs --python $(ENV)
 
-.PHONY: run test lint wheel lowest torch
+.PHONY: run test gpu lint wheel lowest torch
 
 run: .venv/installed
 	$(BIN)/python train.py $(or $(ARGS),dataset=pricing)
 
 test: lint wheel
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# The tests use a GPU wherever torch finds one.
+gpu: .venv/installed-dev
+	$(BIN)/python -c "import cfbench; cfbench.Training(accelerator='gpu')"
+	$(BIN)/pytest -n 8 tests/devices tests/models
+	$(BIN)/python -m benchmarks.gpu
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

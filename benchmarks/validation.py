@@ -1,6 +1,6 @@
 """Accuracy and time on validation windows of all the development data. No test window is read.
 
-python -m benchmarks.validation OUT.csv [DATASET|MODEL ...]    # measure
+python -m benchmarks.validation OUT.csv [DATASET|MODEL|model.KEY=VALUE ...]  # measure
 python -m benchmarks.validation OUT.csv --against EARLIER.csv  # geometric means of the ratios
 """
 
@@ -32,11 +32,11 @@ def validation_split(name: str) -> Dataset:
 
 
 def measure(out: str, *chosen: str) -> None:
-    rows = []
+    rows, settings = [], [one for one in chosen if "=" in one]
     for name in [name for name in DATASETS if name in chosen] or DATASETS:
         dataset = validation_split(name)
         for model in [model for model in MODELS if model in chosen] or MODELS:
-            forecaster, start = datasets.built("model", f"model={model}"), time.perf_counter()
+            forecaster, start = datasets.built("model", f"model={model}", *settings), time.perf_counter()
             audit = cfbench.audit(forecaster, dataset, interventions=[], metrics=["accuracy"], checks=False)
             scores = audit.table.set_index("metric")["value"]
             rows.append({"dataset": name, "model": model, **scores, "seconds": time.perf_counter() - start})

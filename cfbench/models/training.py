@@ -101,7 +101,8 @@ class Training:
     def is_described(self) -> bool:
         """Whether `settings` tells all: of an object, a config holds only the type."""
         makers = [*self.callbacks, *filter(None, (self.optimizer, self.scheduler))]
-        return all(isinstance(one, partial | type) for one in makers)
+        are_plain = all(isinstance(value, str | float | int | dict) for value in self.options.values())
+        return are_plain and all(isinstance(one, partial | type) for one in makers)
 
     def settings(self, clip_norm: float) -> dict[str, Any]:
         """For a run's config. `clip_norm` is the model's own."""

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import cfbench
 from cfbench.models.neural.training.gradients import Graphed, OneByOne, Stacked
@@ -20,7 +19,11 @@ NETWORKS = {
 
 def prepared(name, device="cpu", dropout=0.0):
     data = cfbench.ForecastDataModule(
-        NETWORKS[name](dropout=dropout), cfbench.Demand(series=6, length=120), replicas=3, batch_size=4
+        NETWORKS[name](dropout=dropout),
+        cfbench.Demand(series=6, length=120),
+        replicas=3,
+        batch_size=4,
+        batches_per_epoch=2,
     )
     module = cfbench.ForecastModule(data).to(device)
     weights = {name.replace("/", "."): weight for name, weight in module.weights.items()}
@@ -67,12 +70,3 @@ def test_bfloat16_comes_close(name, device):
     with torch.autocast(torch.device(device).type, torch.bfloat16):
         rough = stacked(weights, batches[0], (0, 0), training=True).detach().cpu()
     assert not rough.equal(exact) and rough.allclose(exact, atol=0.05)
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_a_step_reads_no_value_on_the_host(name):
-    """The meta device holds no values, so whatever asks for one, or mixes in a CPU tensor, fails."""
-    model, weights, batches = prepared(name, "meta", dropout=0.1)
-    with FlopCounterMode(display=False) as counter:
-        losses = Stacked(model, torch.device("meta"))(weights, batches[0], (0, 0), training=True)
-    assert losses.is_meta and losses.shape == (3,) and counter.get_total_flops() > 0

@@ -89,7 +89,10 @@ class ExternalEnsemble(Forecaster):
     def _replica(self, member: Any, name: str, index: int, train: Panel, settings: FitSettings) -> Replica:
         seed = key_to_seed(settings.seed, "replica", index) % 2**31  # what every library takes as a seed
         if isinstance(member, Forecaster):
-            replica = member.fit(train, replace(settings, replicas=1, seed=seed, checkpoints=None))[0]
+            training = settings.training.for_another_fit()
+            replica = member.fit(
+                train, replace(settings, replicas=1, seed=seed, training=training, checkpoints=None)
+            )[0]
             if isinstance(replica, ExternalReplica):
                 replica.index = index
             return replica

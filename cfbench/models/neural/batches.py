@@ -49,7 +49,7 @@ class Batches:
         # A window needs some history to be scaled by, and may run half off the end so that the end is seen.
         earliest = (first + ((stop - first) // 3).clamp(1, spec.scaling_steps)).clamp(start, stop - 1)
         choices = (stop - spec.span // 2 - earliest).clamp(min=1)
-        weights = (train.observed[:, start:stop].sum(1) * (dataset.scale.cpu() > 0)).double()
+        weights = train.observed[:, start:stop].sum(1).to(dataset.scale) * (dataset.scale > 0)
         offsets = torch.arange(dataset.length) - spec.history
         self.origins = Origins(weights, earliest, choices, offsets, start, stop).to(dataset.values.device)
 

@@ -35,7 +35,7 @@ class DeepARNetwork(StepNetwork):
     def last(self, inputs: Tensor, steps: int) -> Tensor:
         hidden = inputs.transpose(0, 1)
         for depth, layer in enumerate(self.layers):
-            hidden = lstm(cast(nn.LSTM, layer), self.dropout(hidden) if depth else hidden)
+            hidden = lstm(cast(nn.LSTM, layer), self.dropout(hidden) if depth else hidden)[0]
         return self.output(hidden[-steps:]).transpose(0, 1)
 
     def _states(self, context: Tensor) -> Tensor:
@@ -43,8 +43,8 @@ class DeepARNetwork(StepNetwork):
         hidden = context.transpose(0, 1)
         states = context.new_zeros(2, len(self.layers), len(context), self.output.in_features)
         for depth, layer in enumerate(self.layers if len(hidden) else ()):
-            hidden, state = layer(hidden)
-            states[:, depth] = torch.cat(state)
+            hidden, states[1, depth] = lstm(cast(nn.LSTM, layer), hidden)
+            states[0, depth] = hidden[-1]
         return states
 
     def decoder_of_parts(self, context: Tensor, samples: int) -> Callable[[Parts], Tensor]:

@@ -23,38 +23,44 @@ def stacked() -> Iterator[None]:
         is_stacked.reset(token)
 
 
-def lstm(layer: nn.LSTM, inputs: Tensor) -> Tensor:
-    """The outputs [time, batch, width] of a one-layer LSTM."""
-    if not is_stacked.get():
-        return layer(inputs)[0]
+def lstm(layer: nn.LSTM, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """A one-layer LSTM's outputs [time, batch, width], and its last cell [batch, width].
+
+    cuDNN's takes no replicas, and rounds to ten bits, so that a decoder would depart from it.
+    """
+    if inputs.is_cpu and not is_stacked.get():
+        outputs, (_, cell) = layer(inputs)
+        return outputs, cell[0]
     from_input, from_own, first_bias, second_bias = layer.parameters()
-    return _Recurrence.apply(linear(inputs, from_input, first_bias + second_bias).float(), from_own)
+    gates = linear(inputs, from_input, first_bias + second_bias).float()
+    return _Recurrence.apply(gates, from_own) if is_stacked.get() else _Recurrence.forward(gates, from_own)
 
 
 class _Recurrence(torch.autograd.Function):
-    """Only its rule for `vmap` is used, which gets the replicas as a dimension. cuDNN has no such LSTM."""
+    """A way past `vmap`, which has no rule for the fused cell: this rule gets the replicas as a dimension."""
 
     @staticmethod
-    def forward(gates: Tensor, weight: Tensor) -> Tensor:
-        return _recur(gates[:, None], weight[None])[:, 0]
+    def forward(gates: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, cell = _recur(gates[:, None], weight[None])
+        return outputs[:, 0], cell[0]
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, output: Any) -> None:
         """Autograd follows the rule's own operations."""
 
     @staticmethod
-    def vmap(info: Any, dims: tuple[int, int], gates: Tensor, weight: Tensor) -> tuple[Tensor, int]:
-        return _recur(gates.movedim(dims[0], 1).contiguous(), weight.movedim(dims[1], 0)), 1
+    def vmap(info: Any, dims: tuple[int, int], gates: Tensor, weight: Tensor) -> tuple[Any, tuple[int, int]]:
+        return _recur(gates.movedim(dims[0], 1).contiguous(), weight.movedim(dims[1], 0)), (1, 0)
 
 
-def _recur(gates: Tensor, weight: Tensor) -> Tensor:
-    """Hidden states [time, replicas, batch, width], from the inputs' part of the gates [..., 4 × width]."""
+def _recur(gates: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Hidden states [time, replicas, batch, width] and the last cell, from the inputs' part of the gates."""
     hidden = cell = gates.new_zeros(*gates.shape[1:3], weight.shape[2])
     outputs, weight = [], weight.mT
     for from_input in gates:
         hidden, cell = _cell(from_input, torch.bmm(hidden, weight).float(), cell)
         outputs.append(hidden)
-    return torch.stack(outputs)
+    return torch.stack(outputs), cell
 
 
 def _cell(from_input: Tensor, from_own: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ import torch
 
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError
-from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training
+from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training, with_choices
 
 
 class TrainedNetworks(Forecaster):
@@ -33,7 +33,8 @@ class TrainedNetworks(Forecaster):
                 "The module was trained on other data, or with another horizon or number of windows. "
                 "Audit it on its own ForecastDataModule."
             )
-        return self.replicas
+        on_its_device = (self.restore(one.state() or {}, settings.training) for one in self.replicas)
+        return with_choices(on_its_device, **self.replicas[0].chosen)
 
     def extended(self, replicas: Sequence[Replica], panel: Panel, settings: FitSettings) -> list[Replica]:
         return self.base.extended(replicas, panel, settings)

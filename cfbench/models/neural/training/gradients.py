@@ -133,33 +133,35 @@ class Stacked(Evaluator):
             return self._with_gradients(lambda leaves: each(leaves, examples), weights, mode)
 
 
+class Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    examples: Any  # what it reads
+    outputs: Tensor  # what it writes, end to end, so that one copy saves them from the next replay
+    shapes: list[torch.Size]
+
+
 class Graphed(Stacked):
     """A step's hundreds of small kernels are recorded once, and then launched together."""
 
     def __init__(self, model: ReplicaModel, device: torch.device) -> None:
         super().__init__(model, device)
-        self.graphs: dict[Any, tuple[torch.cuda.CUDAGraph, Any, list[Tensor]]] = {}
+        self.recordings: dict[Any, Recording] = {}
 
     def evaluate(self, weights: Weights, examples: Any, key: Key, mode: Mode) -> list[Tensor]:
         # A graph reads fixed addresses. Optimisers and checkpoints change weights in place.
         layout = (mode, *(one.data_ptr() for one in weights.values()), *(part.shape for part in examples))
-        with global_generator.keyed(*key, device=self.device):
-            if layout not in self.graphs:
-                self.graphs[layout] = self._recorded(weights, examples, mode)
-        graph, inputs, outputs = self.graphs[layout]
+        if layout not in self.recordings:
+            with global_generator.keyed("recording", device=self.device):
+                self.recordings[layout] = self._recorded(weights, examples, mode)
+        graph, inputs, outputs, shapes = self.recordings[layout]
         for fixed, part in zip(inputs, examples, strict=True):
             fixed.copy_(part)
         with global_generator.keyed(*key, device=self.device):
             graph.replay()
-        flat, *shapes = outputs
-        return [
-            part.view_as(like)
-            for part, like in zip(flat.clone().split([s.numel() for s in shapes]), shapes, strict=True)
-        ]
+        parts = outputs.clone().split([shape.numel() for shape in shapes])
+        return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 
-    def _recorded(
-        self, weights: Weights, examples: Any, mode: Mode
-    ) -> tuple[torch.cuda.CUDAGraph, Any, list[Tensor]]:
+    def _recorded(self, weights: Weights, examples: Any, mode: Mode) -> Recording:
         inputs, graph = examples._make(part.clone() for part in examples), torch.cuda.CUDAGraph()
         side = torch.cuda.Stream(self.device)
         side.wait_stream(torch.cuda.current_stream(self.device))
@@ -167,8 +169,8 @@ class Graphed(Stacked):
             self._run({name: one.clone() for name, one in weights.items()}, inputs, mode)
         with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
             outputs = self._run(weights, inputs, mode)
-            flat = torch.cat([one.flatten() for one in outputs])  # one copy saves them from the next replay
-        return graph, inputs, [flat, *outputs]
+            joined = torch.cat([one.flatten() for one in outputs])
+        return Recording(graph, inputs, joined, [one.shape for one in outputs])
 
 
 def evaluator_for(model: ReplicaModel, device: torch.device) -> Evaluator:

@@ -15,6 +15,7 @@ from cfbench.randomness import counter_uniforms, key_to_seed, stream
 # A batch takes many small operations, so those of several steps are made together.
 VALUES_AT_ONCE = {"cpu": 2_000_000, "cuda": 200_000_000}
 MOST_STEPS_AT_ONCE = {"cpu": 8, "cuda": 50}
+MOST_BLOCKS_AT_ONCE = 4  # of such steps, in a CPU's threads
 
 
 class Batch(NamedTuple):
@@ -86,7 +87,7 @@ class WindowLoader:
         first, span = self.position // self.source.at_once, self.source.at_once * self.processes
         blocks = [
             range(k * span + self.rank, (k + 1) * span, self.processes)
-            for k in range(first, first + pool.size())
+            for k in range(first, first + min(pool.size(), MOST_BLOCKS_AT_ONCE))
         ]
         return pool.run(self.source, blocks) if self.source.keys.is_cpu else [self.source(blocks[0])]
 

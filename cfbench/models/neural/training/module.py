@@ -70,7 +70,7 @@ class ForecastModule(lightning.LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         losses = self(batch)
-        self.log("train_loss", self.record(losses).mean(), prog_bar=True, batch_size=1)
+        self.log("train_loss", self.record(losses).mean(), batch_size=1)  # a progress bar would wait for it
         return losses.sum()  # so that each replica's gradient is that of its own loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
@@ -130,7 +130,7 @@ class ForecastModule(lightning.LightningModule):
             return
         batches = self.trainer.fit_loop.epoch_loop.batch_idx + 1
         losses = self.losses()[-batches:].mean(0).to(self.device)
-        self.log("train_loss_epoch", losses.mean(), sync_dist=True)
+        self.log("train_loss_epoch", losses.mean(), prog_bar=True, sync_dist=True)
         if self.data.model.keeps_best_epoch and not self.data.validates:
             self._keep_where_best(losses)
         for config in self.trainer.lr_scheduler_configs:

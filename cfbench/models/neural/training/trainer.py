@@ -43,6 +43,8 @@ def fit(network: NetworkForecaster, train: Panel, settings: FitSettings) -> list
     total = min(filter(None, (steps, epochs and epochs * BATCHES_PER_EPOCH)))
     is_watched = any(getattr(callback, "monitor", None) == "val_loss" for callback in callbacks)
     data.validation = is_watched or data.recipe.could_overfit(total, training.batch_size)
+    if is_watched and not data.validates:
+        raise InputError("A callback watches val_loss, but the series are too short to spare any steps.")
 
     loggers, count = _loggers(training, store), training.processes
     job = Fitting(
