@@ -16,6 +16,7 @@ dimension: 1 # variables that the forecaster sees; above 1, a VAR
 hidden: 0 # further variables that it does not see: confounders
 seed: 0
 formats: [png] # of the figures: png, pdf, svg
+accelerator: auto # the CPU; or gpu
 
 search:
   alphas: [1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6]

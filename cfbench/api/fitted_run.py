@@ -12,7 +12,7 @@ from cfbench.errors import InputError, RunError
 from cfbench.evaluation.basis import Basis
 from cfbench.evaluation.checks.check import Checks
 from cfbench.evaluation.results import Results
-from cfbench.models.interface import Forecaster
+from cfbench.models.interface import Forecaster, Training
 from cfbench.runs import answers
 from cfbench.runs.saved import DATA, SavedRun, load_checks
 from cfbench.runs.settings import model_name
@@ -73,7 +73,10 @@ class FittedRun:
         dataset, refits = self.run.dataset, self.run.refits if self.is_audit else []
         train, replicas = (dataset.panel, refits) if refits else (dataset.train, self.run.replicas)
         basis = Basis(dataset, train, replicas, answers.layout_of(self.config))
-        return basis.moved(data, answers.layout_of(self.config, answers.DATA_LAYOUT), origin, self._model)
+        training = self.run.training if isinstance(self.run, SavedRun) else Training()
+        return basis.moved(
+            data, answers.layout_of(self.config, answers.DATA_LAYOUT), origin, self._model, training
+        )
 
     def _model(self) -> Forecaster:
         if not self.is_audit:

@@ -10,6 +10,7 @@ import pandas as pd
 from cfbench import progress
 from cfbench.api.output import Output, config_for
 from cfbench.errors import require_choice
+from cfbench.models.interface import Training
 from cfbench.report import bounds_figures, style
 from cfbench.runs.files import write_table
 from cfbench.runs.folder import Folder
@@ -30,7 +31,11 @@ def run_study(name: str, study: Any, draw: Callable[..., Any] | None, seed: int,
     return folder
 
 
-def run_bounds(designs: Mapping[str, Design], formats: Sequence[str], out: Output) -> Folder:
+def run_bounds(
+    designs: Mapping[str, Design], formats: Sequence[str], out: Output, accelerator: str = "auto"
+) -> Folder:
+    require_choice("accelerator", accelerator, ("auto", "cpu", "gpu", "cuda"))
+    device = Training(accelerator=accelerator).named_device
     for format in formats:
         require_choice("formats", format, style.FORMATS)
     with out.claim(
@@ -41,7 +46,7 @@ def run_bounds(designs: Mapping[str, Design], formats: Sequence[str], out: Outpu
             return folder
         summaries, buckets = {}, {}
         for name, design in designs.items():
-            rows = bounds.run(design, f"Fitting ({name})")
+            rows = bounds.run(design, f"Fitting ({name})", device)
             summaries[name], buckets[name] = bounds_tables.summary(rows), bounds_tables.buckets(rows)
             write_table(folder, f"processes/{name}.parquet", rows)
             drawings = bounds_figures.of_study(

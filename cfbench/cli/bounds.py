@@ -30,7 +30,7 @@ SHOWN = {
 
 def run(settings: dict[str, Any]) -> None:
     designs = _designs(settings)
-    folder = run_bounds(designs, listed(settings["formats"]), output(settings))
+    folder = run_bounds(designs, listed(settings["formats"]), output(settings), settings["accelerator"])
     _show(read_table(folder, "summary.csv"), designs["main"].theorem)
     terminal.say(f"Saved in {folder.path}")
 

@@ -43,7 +43,8 @@ def seasonal_error(values: Tensor, observed: Tensor, season: int, power: int = 1
 def _latest(observed: Tensor, dim: int) -> Tensor:
     """The index along `dim` of the latest observation so far; -1 before the first."""
     shape = [-1 if axis == dim % observed.dim() else 1 for axis in range(observed.dim())]
-    return torch.arange(observed.shape[dim]).view(shape).where(observed, -1).cummax(dim).values
+    steps = torch.arange(observed.shape[dim], device=observed.device)
+    return steps.view(shape).where(observed, -1).cummax(dim).values
 
 
 def carried_forward(values: Tensor, observed: Tensor, season: int = 1) -> Tensor:

@@ -28,7 +28,7 @@ from cfbench.measurement.sources import Sources
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.extended import ExtendedReplica
 from cfbench.models.external.leakage import unseen
-from cfbench.models.interface import Forecaster, Replica
+from cfbench.models.interface import Forecaster, Replica, Training
 from cfbench.preprocessing.notes import which
 from cfbench.randomness import Uniforms
 
@@ -43,7 +43,14 @@ class Basis:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
-    def moved(self, data: Any, layout: Layout | None, origin: Any, model: Callable[[], Forecaster]) -> Basis:
+    def moved(
+        self,
+        data: Any,
+        layout: Layout | None,
+        origin: Any,
+        model: Callable[[], Forecaster],
+        training: Training,
+    ) -> Basis:
         """With newer `data`, read by `layout`, and ending at the date `origin`. Either may be None."""
         if data is None and origin is None:
             return self
@@ -78,7 +85,9 @@ class Basis:
         if is_new.any():
             notes.append(f"New to the model: {which(panel, is_new)}.")
             if not portable:
-                replicas = ExtendedReplica.of(model(), replicas, self.train, panel, is_new, dataset.horizon)
+                replicas = ExtendedReplica.of(
+                    model(), replicas, self.train, panel, is_new, dataset.horizon, training
+                )
         moved = Dataset(dataset.name, panel, dataset.horizon, 0, instruments=instruments)
         if origin is None:
             return Basis(moved, train, replicas, self.layout, notes=notes)

@@ -52,7 +52,7 @@ class Drift(NamedTuple):
 
     def spectrum(self, frequencies: Tensor) -> Tensor:
         """σ² / |1 − Σ φ_k e^(−ikω)|² [frequencies, ...], whose average over (0, π) is the variance."""
-        angles = frequencies[:, None] * torch.arange(1, self.order + 1)
+        angles = frequencies[:, None] * torch.arange(1, self.order + 1, device=frequencies.device)
         coefficients = self.coefficients()
         real = 1 - torch.tensordot(angles.cos(), coefficients, 1)
         return self.innovation() / (real.square() + torch.tensordot(angles.sin(), coefficients, 1).square())

@@ -121,7 +121,7 @@ def regress(filtered: Filtered) -> Regression:
     whitened = (filtered.errors * filtered.precision.sqrt()[:, None]).permute(2, 1, 0)
     whitened = whitened.to(torch.float64, memory_format=torch.contiguous_format)
     gram = whitened @ whitened.mT
-    root = torch.linalg.cholesky_ex(gram[:, 1:, 1:] + torch.eye(gram.shape[1] - 1)).L
+    root = torch.linalg.cholesky_ex(gram[:, 1:, 1:] + torch.eye(gram.shape[1] - 1, device=gram.device)).L
     covariance = torch.cholesky_inverse(root)
     mean = torch.cholesky_solve(gram[:, 1:, :1], root)[..., 0]
     misfit = gram[:, 0, 0] - (mean * gram[:, 0, 1:]).sum(1)

@@ -47,10 +47,11 @@ class System(NamedTuple):
 
     def with_naive_weight(self, share: float | Tensor, lag: int) -> System:
         """x[t] = (1 − w) × the system's mean + w × x[t − lag] + shock. w may be [groups, members]."""
-        share = torch.as_tensor(share, dtype=self.weights.dtype).expand_as(self.intercept)
+        share = torch.as_tensor(share, dtype=self.weights.dtype, device=self.weights.device)
+        share = share.expand_as(self.intercept)
         if not share.any():
             return self
-        lags, place = torch.cat([self.lags, torch.tensor([lag])]).unique(return_inverse=True)
+        lags, place = torch.cat([self.lags, self.lags.new_tensor([lag])]).unique(return_inverse=True)
         groups, members = self.intercept.shape
         weights = self.weights.new_zeros(groups, members, len(lags), members)
         weights[:, :, place[:-1]] = (1 - share)[..., None, None] * self.weights
@@ -103,10 +104,11 @@ class System(NamedTuple):
     def _variance_when_forced(self, free: Tensor) -> Tensor:
         """Under do() the response to a shock depends on its step, so each step's shocks are rolled out."""
         steps = free.shape[1]
+        times = torch.arange(steps, device=free.device)
         total = torch.zeros_like(free, dtype=torch.float64)
         per_origin = self.shocks.numel() * (len(self.past(steps)) + steps)
         for origins in pool.chunks(steps, SHOCK_VALUES_PER_CHUNK // per_origin):
-            timing = (torch.arange(steps)[:, None] == torch.arange(steps)[origins]).double()
+            timing = (times[:, None] == times[origins]).double()
             drive = torch.einsum("to,gij->gtioj", timing, self.shocks).flatten(3)
             total += (
                 self.roll(None, drive, torch.zeros_like(total).masked_fill(free, torch.nan)).square().sum(-1)

@@ -17,6 +17,7 @@ from cfbench import pool
 from cfbench.errors import InputError, require_choice, require_count
 from cfbench.inference.arrays import Numbers, as_float64
 from cfbench.inference.elastic_net import solve_elastic_net
+from cfbench.inference.placement import HOST, chunk_factor
 
 ESTIMATORS = ("ols", "ridge", "lasso", "elastic_net")
 CHUNK_NUMBERS = 4_000_000
@@ -90,14 +91,25 @@ def fit_var(series: Numbers, order: int, estimator: str = "ols", search: Search 
     require_rows(time - order, order, d, estimator, search)
     inputs, targets = lagged_rows(series.reshape(-1, time, d), order)
     if estimator == "ols":
-        weights = torch.linalg.lstsq(inputs, targets, driver="gelsd").solution
+        weights = _least_squares(inputs, targets)
         alpha = ratio = weights.new_full(batch, math.nan)
     else:
-        pieces = pool.chunks(len(inputs), CHUNK_NUMBERS // search.working_numbers(order * d, d))
+        most = chunk_factor(inputs.device) * CHUNK_NUMBERS // search.working_numbers(order * d, d)
+        pieces = pool.chunks(len(inputs), most)
         parts = [_cross_validate(inputs[piece], targets[piece], estimator, search) for piece in pieces]
         weights, alpha, ratio = map(torch.cat, zip(*parts, strict=True))
     coefficients = weights.reshape(*batch, order, d, d).mT
     return Fit(coefficients, alpha.reshape(batch), ratio.reshape(batch))
+
+
+def _least_squares(inputs: Tensor, targets: Tensor) -> Tensor:
+    """The solution [sets, k, d] of least norm."""
+    if inputs.device == HOST:
+        return torch.linalg.lstsq(inputs, targets, driver="gelsd").solution
+    # A GPU's own solver assumes full rank. With X = QR, the solution is R⁺ Qᵀy.
+    n, k = inputs.shape[1:]
+    factor = torch.linalg.qr(torch.cat([inputs, targets], -1), mode="r").R[:, :k]
+    return torch.linalg.pinv(factor[..., :k], rtol=n * torch.finfo(inputs.dtype).eps) @ factor[..., k:]
 
 
 def _cross_validate(

@@ -17,7 +17,7 @@ Equations = Callable[[int, Tensor], Tensor]
 
 def past_steps(lags: Tensor, steps: int) -> Tensor:
     """The steps before 0 that a rollout reads, in order. With a lag of a year, few of them are."""
-    times = torch.arange(steps)[:, None] - lags.unique()
+    times = torch.arange(steps, device=lags.device)[:, None] - lags.unique()
     return times[times < 0].unique()
 
 
@@ -43,6 +43,7 @@ def rollout(
         limits: the lowest and highest value of a free variable.
     """
     steps, solved = shocks.shape[:2]
+    lags = lags.cpu()  # the plan of what each step reads is too small for a GPU
     past = torch.arange(0) if start is None else past_steps(lags, steps)
     line = shocks.new_zeros(
         len(past) + steps, solved if forced is None else forced.shape[1], *shocks.shape[2:]
@@ -54,6 +55,7 @@ def rollout(
         ahead.copy_(forced.nan_to_num(0.0))
     times = torch.arange(steps).view(-1, *[1] * lags.dim()) - lags.contiguous()
     places, source = torch.searchsorted(torch.cat([past, torch.arange(steps)]), times), line
+    places = places.to(line.device)
     if causes is not None:
         places, source = places * line.shape[1] + causes, line.flatten(0, 1)
     read = (times >= 0).sum(1).tolist() if start is None else [len(lags)] * steps

@@ -27,7 +27,7 @@ class Structure(NamedTuple):
         """The number of edges on the longest same-period path between equations."""
         equations = self.cause.shape[1]
         linked = (self.lag == 0) & (self.cause != CONSTANT) & (self.cause < equations)
-        causes, depths = self.cause.where(linked, 0), torch.zeros(equations, dtype=torch.long)
+        causes, depths = self.cause.where(linked, 0), self.cause.new_zeros(equations)
         for depth in range(equations):
             depths = ((depths[causes] + 1) * linked).amax(0)
             if depths.max() == depth:

@@ -11,7 +11,7 @@ from torch import Tensor
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.models import summaries
-from cfbench.models.interface import FitSettings, Forecast, Forecaster, Replica
+from cfbench.models.interface import FitSettings, Forecast, Forecaster, Replica, Training
 from cfbench.randomness import Uniforms
 
 COMPANIONS = 100  # trained series beside the new ones, so that a model which pools has others to pool with
@@ -50,13 +50,14 @@ class ExtendedReplica(Replica):
         panel: Panel,
         is_new: Tensor,
         horizon: int,
+        training: Training,
     ) -> list[Replica]:
         """`panel` has `train`'s series and those marked `is_new` [series]."""
         old = (~is_new).nonzero()[:, 0]
         rows = is_new.clone().index_fill_(0, old[:: len(old) // COMPANIONS + 1], True).nonzero()[:, 0]
         # As long as the training data, so that a transform treats the season as it did there.
         sample = panel.select(rows).last(min(panel.length, train.length))
-        added = model.extended(replicas, sample, FitSettings(horizon, len(replicas)))
+        added = model.extended(replicas, sample, FitSettings(horizon, len(replicas), training=training))
         return [
             cls(Coverage(one, old, train), Coverage(other, rows, sample))
             for one, other in zip(replicas, added, strict=True)

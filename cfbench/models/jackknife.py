@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data.panel import Panel
+from cfbench.inference.placement import HOST
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.target import TargetTransform
 from cfbench.randomness import stream
@@ -31,14 +32,16 @@ class Deletion(NamedTuple):
         draws = torch.randn(shape, generator=stream("jackknife", self.group // 2), dtype=torch.float64)
         return draws * self._unit()
 
-    def levers(self, levers: Levers, train: Panel, transform: TargetTransform) -> tuple[Levers, Tensor]:
+    def levers(
+        self, levers: Levers, train: Panel, transform: TargetTransform, device: torch.device = HOST
+    ) -> tuple[Levers, Tensor]:
         """The levers and their effects [series, features] without this group.
 
         Refits bend a column in opposite ways, so the jackknife also spans the choice between it and its log.
         """
         levers = levers._replace(coding=levers.coding.bent(self._unit()))
         normals = self.normals(train.series, len(levers.has_lags))
-        return levers, levers.effects(train, transform, self.weights, normals)
+        return levers, levers.effects(train, transform, self.weights, normals, device)
 
     def _unit(self) -> float:
         return (-1) ** self.group / (self.groups - 1) ** 0.5

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from cfbench.inference.placement import sums_by
 from cfbench.preprocessing.lags import LagFeatures
 
 SHORT_LAGS, LEAST_MEAN_STEPS = LagFeatures.of([1, 2]), 8  # `past` is those lags, and a mean over a season
@@ -55,7 +56,8 @@ def fit_effects(
     columns = torch.cat([rows.now.mT, rows.lagged_covariates.mT, rows.values[:, None]], 1)
     columns = _without_levels(columns, counted, season)
     # In a gap the target and the covariates hold the same step's values, so that they still match.
-    latest = torch.arange(counted.shape[1]).where(rows.observed, -1).cummax(1).values[:, None]
+    steps = torch.arange(counted.shape[1], device=counted.device)
+    latest = steps.where(rows.observed, -1).cummax(1).values[:, None]
     columns = columns.gather(2, latest.clamp(min=0).expand_as(columns)) * (latest >= 0)
     counted = counted * (SHORT_LAGS.read(latest[:, 0], before=-1) >= 0).all(1)
     past, now, target = _past(columns, season), columns[:, :features], columns[:, -1]
@@ -114,9 +116,11 @@ def _without_levels(columns: Tensor, weights: Tensor, season: int) -> Tensor:
     columns = columns - (columns @ weights[..., None]) / weights.sum(1).clamp(min=1e-300)[:, None, None]
     if season == 1 or steps < LEAST_CYCLES * season:
         return columns
-    point = torch.arange(steps) % season
-    counts = weights.new_zeros(len(columns), season).index_add_(1, point, weights)[:, None]
-    sums = columns.new_zeros(*columns.shape[:2], season).index_add_(2, point, columns * weights[:, None])
+    point = torch.arange(steps, device=columns.device) % season
+    counts, sums = (
+        sums_by(weights, point, season)[:, None],
+        sums_by(columns * weights[:, None], point, season),
+    )
     return (
         columns - (sums / counts.clamp(min=1e-300) * (1 - (1 + SEASON_TO_NOISE * counts).rsqrt()))[..., point]
     )
@@ -167,9 +171,8 @@ def _usual(alone: Tensor, sampling: Tensor, static: Tensor) -> tuple[Tensor, Ten
         return usual, between
     # A ridge regression on the static features, each of which may explain as much as series differ.
     weighted = (weights * between).T[:, None] * static.T  # [regressors, features, series]
-    slopes = torch.linalg.solve(
-        weighted @ static + torch.eye(static.shape[1]), weighted @ (alone - usual).T[..., None]
-    )
+    identity = torch.eye(static.shape[1], device=static.device)
+    slopes = torch.linalg.solve(weighted @ static + identity, weighted @ (alone - usual).T[..., None])
     usual = usual + static @ slopes[..., 0].T
     return usual, between_series_variance(alone - usual, sampling)
 

@@ -12,6 +12,7 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
+from cfbench.inference.placement import HOST, moved
 from cfbench.preprocessing.covariates import ROUNDING, Coding
 from cfbench.preprocessing.effects import LATER_LAGS, EffectRegressions, fit_effects, later_effect_scores
 from cfbench.preprocessing.seasons import usable_season
@@ -78,6 +79,7 @@ class Levers(NamedTuple):
         transform: TargetTransform,
         weights: Tensor | None = None,
         normals: Tensor | None = None,
+        device: torch.device = HOST,
     ) -> Tensor:
         """[series, known features] on their own step, in the standardised target. See `fit_effects`."""
         if not len(self.has_lags):
@@ -85,10 +87,9 @@ class Levers(NamedTuple):
         season, latest = usable_season(train), None if weights is None else weights[:, -LATEST_STEPS:]
 
         def of(rows: slice) -> Tensor:
-            regressions = self._regressions(train, transform, rows)
-            return fit_effects(
-                regressions, season, latest, None if normals is None else normals[rows]
-            ).effects
+            regressions = moved(self._regressions(train, transform, rows), device)
+            draws = moved((latest, None if normals is None else normals[rows]), device)
+            return fit_effects(regressions, season, *draws).effects.cpu()
 
         # Series are pooled within a chunk.
         most = max(

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from cfbench import pool, progress, theory
+from cfbench.inference.placement import HOST, chunk_factor, moved
 from cfbench.inference.regression import CHUNK_NUMBERS, lagged_rows
 from cfbench.randomness import numpy_stream
 from cfbench.studies.bounds_design import Design
@@ -35,8 +36,16 @@ class Sample(NamedTuple):
     def training(self) -> Tensor:
         return self.series[:, : self.fitted_order + self.n]
 
+    @classmethod
+    def joined(cls, parts: list[Sample]) -> Sample:
+        if len(parts) == 1:
+            return parts[0]
+        companion, noise, covariance, radius = zip(*(part.process for part in parts), strict=True)
+        process = theory.Process(torch.cat(companion), noise[0], torch.cat(covariance), torch.cat(radius))
+        return parts[0]._replace(process=process, series=torch.cat([part.series for part in parts]))
 
-def run(design: Design, label: str = "Fitting processes") -> pd.DataFrame:
+
+def run(design: Design, label: str = "Fitting processes", device: torch.device = HOST) -> pd.DataFrame:
     """One row for each setting, estimator and process. Risks are exact, not estimated from a test sample."""
     cells = list(product(design.values("orders"), design.values("n")))
     tables = []
@@ -47,11 +56,12 @@ def run(design: Design, label: str = "Fitting processes") -> pd.DataFrame:
         for order, n in cells:
             true = true_coefficients(design, order)
             pieces = pool.chunks(design.processes, _chunk_size(design, order, n))
-            jobs = [workers.submit(_score, design, true, n, piece) for piece in pieces]
+            batches = [pieces[some] for some in pool.chunks(len(pieces), chunk_factor(device))]
+            jobs = [workers.submit(_score, design, true, n, batch, device) for batch in batches]
             scored = []
-            for job, piece in zip(jobs, pieces, strict=True):
+            for job, batch in zip(jobs, batches, strict=True):
                 scored.append(job.result())
-                advance(piece.stop - piece.start)
+                advance(batch[-1].stop - batch[0].start)
             tables += [_table(design, order, n, key, [part[key] for part in scored]) for key in scored[0]]
     return pd.concat(tables, ignore_index=True)
 
@@ -76,9 +86,14 @@ def _chunk_size(design: Design, order: int, n: int) -> int:
     return CHUNK_NUMBERS // (window * n + design.search.working_numbers(window, design.dimension))
 
 
-def _score(design: Design, true: Tensor, n: int, piece: slice) -> dict[tuple[int, str], Columns]:
-    """One chunk's results for each ω and intervention."""
-    data = sample(design, true, n, piece)
+def _score(
+    design: Design, true: Tensor, n: int, pieces: list[slice], device: torch.device
+) -> dict[tuple[int, str], Columns]:
+    """Some chunks' results for each ω and intervention.
+
+    Samples are drawn on the host: they start along eigenvectors, whose signs differ between devices.
+    """
+    data = Sample.joined([moved(sample(design, true, n, piece), device) for piece in pieces])
     process, order = data.process, true.shape[1]
     names = design.values("estimators")
     fits = [theory.fit_var(data.training, data.fitted_order, name, design.search) for name in names]
@@ -108,7 +123,7 @@ def _score(design: Design, true: Tensor, n: int, piece: slice) -> dict[tuple[int
                 "sharp_bound": sharp * reducible,
                 **_theorem_terms(design, data, fitted, omega, kappa),
             }
-    return results
+    return {key: {name: part.cpu() for name, part in columns.items()} for key, columns in results.items()}
 
 
 def _theorem_terms(design: Design, data: Sample, fitted: Tensor, omega: int, kappa: Tensor) -> Columns:

@@ -84,15 +84,16 @@ def finite_sample_bound(
     lengths = block_lengths(n, block_length)
     check_confidence(loss_cap, delta)
     rho = _as_radius("mixing_rate", mixing_rate)
+    risk = as_float64("empirical_risk", empirical_risk)
+    rho = rho.to(risk.device)
     terms = torch.stack([_confidence_term(n // (2 * m), m, rho, delta) for m in lengths])
     term, choice = terms.min(0)
     if callable(rademacher):
         complexity = sum((rademacher(m) * (choice == i) for i, m in enumerate(lengths)), torch.zeros(()))
     else:
         complexity = as_float64("rademacher", rademacher)
-    risk = as_float64("empirical_risk", empirical_risk)
     bound = 2 * torch.as_tensor(kappa, dtype=risk.dtype) * (risk + complexity + loss_cap * term)
-    chosen = torch.tensor(lengths)[choice]
+    chosen = choice.new_tensor(lengths)[choice]
     return FiniteSampleBound(*torch.broadcast_tensors(bound, term.isfinite(), chosen))
 
 

@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -26,6 +29,13 @@ def test_the_defaults_write_every_table_and_figure(tmp_path, capsys):
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "summary.csv"), summary)
 
 
+def test_a_study_saved_without_an_accelerator_is_the_same_job(tmp_path, capsys):
+    shutil.copytree(Path(__file__).parents[1] / "runs/kinds/format_2/bounds", tmp_path / "study")
+    command = ["bounds", "processes=20", "orders=[3]", "estimators=[ols]", "appendix=none", "formats=[]"]
+    assert main([*command, f"out={tmp_path / 'study'}"]) == 0
+    assert "already finished" in capsys.readouterr().out
+
+
 def test_the_options_reach_the_study(tmp_path, capsys):
     options = "orders=2 n=40 omega=3 intervene=all fitted_order=1 dimension=2 hidden=1 estimators=lasso"
     extras = "processes=10 appendix=none theorem=authors search.alphas=[0.5] formats=[]"
@@ -45,6 +55,7 @@ def test_the_options_reach_the_study(tmp_path, capsys):
         ("appendix.horizon.omega=0", "In appendix.horizon: omega"),
         ("+search.grid=1", "do not fit"),
         ("theorem.delta=2", "delta"),
+        ("accelerator=tpu", "accelerator must be one of"),
     ],
 )
 def test_a_bad_option_is_named_and_nothing_is_written(option, message, tmp_path, capsys):

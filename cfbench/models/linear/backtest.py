@@ -13,6 +13,7 @@ from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.inference.linear_system import System
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.linear.groups import MAX_ROWS, GroupedSeries, Grouping
 from cfbench.models.linear.var.regression import LagSpec, RidgeRegression
 from cfbench.preprocessing.backtest import LEAST_GAIN, first_near_best, last_windows
@@ -45,41 +46,34 @@ class Backtest:
         groupings: Sequence[Grouping],
         horizon: int,
         penalties: Sequence[float],
+        device: torch.device = HOST,
     ) -> None:
-        self.penalties, self.season = penalties, usable_season(train)
+        self.penalties, self.season, self.device = penalties, usable_season(train), device
         self.columns = last_windows(train.length, train.typical_length(), horizon)
         self.origins, self.steps = self.columns[:, 0], self.columns.shape[1]
         stride = -(-train.series * min(train.length, MAX_ROWS) // SAMPLE_VALUES)
         widest = max(groupings, key=lambda grouping: grouping.members.shape[1]).members[::stride]
-        self.scored = torch.isin(torch.arange(train.series), widest)
-        self.groupings = [
-            one.select((self.scored[one.members] & (one.members >= 0)).any(1)) for one in groupings
-        ]
-        effects = levers.effects(train.until(max(int(self.origins[0]), 1)), transform)
+        scored = torch.isin(torch.arange(train.series), widest)
+        self.groupings = [one.select((scored[one.members] & (one.members >= 0)).any(1)) for one in groupings]
+        effects = levers.effects(train.until(max(int(self.origins[0]), 1)), transform, device=device)
         self.data = [
-            GroupedSeries.of(Query(train, 0), one.members, levers, effects, self.season)
+            GroupedSeries.of(Query(train, 0), one.members, levers, effects, self.season, device)
             for one in self.groupings
         ]
-        self.intermittent = transform.intermittent
-        self.log_scale = (transform.scale * transform.log).nan_to_num(0.0)
-        values = self._unlogged(train.values, torch.arange(train.series))
-        self.actual, self.scale = (
-            values[:, self.columns.flatten()],
-            masked.seasonal_error(values, train.observed, train.clock.season),
+        log_scale = (transform.scale * transform.log).nan_to_num(0.0)
+        values = _unlogged(train.values, log_scale)
+        scale = masked.seasonal_error(values, train.observed, train.clock.season)
+        self.actual, self.scale, self.log_scale, self.scored, self.intermittent = moved(
+            (values[:, self.columns.flatten()], scale, log_scale, scored, transform.intermittent), device
         )
         # The fewer the validation values, the larger a gain that may be luck.
-        self.margin = max(LEAST_GAIN, 0.3 / (int(self.scored.sum()) * self.columns.numel()) ** 0.5)
+        self.margin = max(LEAST_GAIN, 0.3 / (int(scored.sum()) * self.columns.numel()) ** 0.5)
 
     def best(self, candidates: list[Candidate]) -> Candidate:
         """The first candidate that comes within the margin of the lowest error, with its best penalty."""
-        errors, penalty = torch.stack(pool.run(self._errors, candidates)).min(1)
+        errors, penalty = torch.stack(pool.run(self._errors, candidates)).cpu().min(1)
         index = first_near_best(errors, self.margin)
         return candidates[index]._replace(penalty=self.penalties[int(penalty[index])])
-
-    def _unlogged(self, values: Tensor, rows: Tensor) -> Tensor:
-        """[..., time] of the series `rows`, in the data's units up to a factor and a constant."""
-        scale = self.log_scale[rows, None]
-        return (values * scale).exp().where(scale > 0, values) if scale.any() else values
 
     def _errors(self, choice: Candidate) -> Tensor:
         """The scaled quantile loss for each penalty: the best median may have useless intervals.
@@ -87,7 +81,7 @@ class Backtest:
         That loss rewards a forecast of 0 for an intermittent series, which is scored by its RMSE instead.
         """
         grouping, data = self.groupings[choice.grouping], self.data[choice.grouping]
-        members, shrunk = grouping.members, grouping.shrunk()
+        members, shrunk = moved((grouping.members, grouping.shrunk()), self.device)
         regression = RidgeRegression(data.until(int(self.origins[0])), choice.spec, grouping)
         moments = regression.moments()
         columns = self.columns.flatten()
@@ -113,7 +107,7 @@ class Backtest:
         )
         variance = regression.fit(LIGHT_PENALTY, self.steps).variance(self.steps)
         std = variance.mT.sqrt().repeat(1, 1, len(self.origins))
-        errors = [actual - self._unlogged(forecasts + z * std, members) for z in NORMAL_SCORES]
+        errors = [actual - _unlogged(forecasts + z * std, self.log_scale[members]) for z in NORMAL_SCORES]
         losses = [(level * e).maximum((level - 1) * e) for level, e in zip(LEVELS, errors, strict=True)]
         quantile_loss, squares = (
             masked.mean(loss.nan_to_num(torch.inf).where(counted, 0.0), counted)
@@ -122,3 +116,9 @@ class Backtest:
         score = squares.sqrt().where(self.intermittent[members], quantile_loss) / scale
         steps = counted.sum(-1).flatten().double()  # a series with few would be mostly luck
         return score.nan_to_num(0.0).clamp(max=WORST_SCORE).flatten(1) @ steps / steps.sum().clamp(min=1)
+
+
+def _unlogged(values: Tensor, log_scale: Tensor) -> Tensor:
+    """[..., time] in the data's units, up to a factor and a constant. `log_scale` is [...]."""
+    scale = log_scale[..., None]
+    return (values * scale).exp().where(scale > 0, values) if scale.any() else values

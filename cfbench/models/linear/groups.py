@@ -10,6 +10,7 @@ from torch import Tensor
 from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.links import Links, packed
 from cfbench.preprocessing.levers import Levers
 
@@ -70,18 +71,28 @@ class GroupedSeries(NamedTuple):
     explained: Tensor  # [groups, members, time + horizon] the same-step effects
 
     @classmethod
-    def of(cls, query: Query, members: Tensor, levers: Levers, effects: Tensor, season: int) -> GroupedSeries:
-        """`effects` is [series, features], for all series of the query."""
+    def of(
+        cls,
+        query: Query,
+        members: Tensor,
+        levers: Levers,
+        effects: Tensor,
+        season: int,
+        device: torch.device = HOST,
+    ) -> GroupedSeries:
+        """`effects` is [series, features], for all series of the query. The arguments lie on the host."""
         rows, present = members.flatten(), (members >= 0).view(-1, 1)
         query = query.select(rows)
         now, lagged_covariates, _ = levers.apply(query, rows)
-        explained, history = (now @ effects[rows, :, None])[..., 0], query.history
-        rest = masked.carried_forward(
-            history.values - explained[:, : history.length], history.observed, season
+        now, lagged_covariates, effects, values, observed, present = moved(
+            (now, lagged_covariates, effects[rows], query.history.values, query.history.observed, present),
+            device,
         )
+        explained = (now @ effects[..., None])[..., 0]
+        rest = masked.carried_forward(values - explained[:, : values.shape[1]], observed, season)
         parts = (
             rest.where(present, 0.0),
-            history.observed & present,
+            observed & present,
             now,
             lagged_covariates * present[..., None],
             explained,
@@ -93,7 +104,7 @@ class GroupedSeries(NamedTuple):
 
     def starts(self, origins: Tensor, past: Tensor) -> Tensor:
         """The steps `past` of each origin [groups, past, members, origins]; the mean before a start."""
-        columns = past[:, None] + origins
+        columns = past[:, None] + origins.to(past.device)
         return (self.values[:, :, columns.clamp(min=0)].nan_to_num(0.0) * (columns >= 0)).transpose(1, 2)
 
     def covariates_from(self, origins: Tensor, steps: int, difference: int, reach: int) -> Tensor:

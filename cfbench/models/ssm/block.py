@@ -74,8 +74,11 @@ class Block(NamedTuple):
         """`levels` is [time, variables], with NaN in gaps. The filter runs unless its state is given."""
         table, differenced = self._table(levels, season), self.differenced
         # A last level that is missing is the latest one seen, plus the changes expected since.
-        latest = torch.arange(len(levels))[:, None].where(~levels.isnan(), 0).amax(0)
-        since = torch.arange(len(levels) - len(table.filled), len(levels))[:, None] > latest
+        times = torch.arange(len(levels), device=levels.device)[:, None]
+        latest = times.where(~levels.isnan(), 0).amax(0)
+        since = (
+            torch.arange(len(levels) - len(table.filled), len(levels), device=levels.device)[:, None] > latest
+        )
         expected = ((table.filled * self.scaling.scale + self.scaling.loc) * since).sum(0)
         anchor = (levels.gather(0, latest[None])[0].nan_to_num(0.0) + expected) * differenced
         recent = table.filled[-table.skip - 1 :]
@@ -94,11 +97,12 @@ class Block(NamedTuple):
         """
         parameters, horizon, series = self.parameters, len(forced), len(self.parameters.effects)
         differenced, order = self.differenced, parameters.volatility.order
-        steps = torch.arange(1, horizon + 1)[:, None].where(differenced, 1)
+        steps = torch.arange(1, horizon + 1, device=forced.device)[:, None].where(differenced, 1)
         offset = origin.anchor + self.scaling.loc * steps
         scaled = ((forced - offset) / self.scaling.scale).float()
 
-        draws = uniforms.draw(order + horizon, 3 + len(parameters.drifts)).permute(2, 3, 0, 1).contiguous()
+        draws = uniforms.draw(order + horizon, 3 + len(parameters.drifts)).to(forced.device)
+        draws = draws.permute(2, 3, 0, 1).contiguous()
         scales = mixture.draw_scales(mixture.weights(parameters.rate[:, None]), draws[order:, 0])
         normals = torch.special.ndtri(draws[:, 1:])
         means, drift, variances = draw_future(
@@ -169,7 +173,8 @@ class Block(NamedTuple):
         cause, series = self.structure.cause, len(self.parameters.effects)
         sizes = origin.sizes * torch.where(self.differenced, horizon, 1)
         sizes = torch.maximum(sizes, forced.nan_to_num(0.0).abs().amax(0))
-        others, upstream = (cause != CONSTANT) & (cause != torch.arange(series)), torch.zeros_like(sizes)
+        others = (cause != CONSTANT) & (cause != torch.arange(series, device=cause.device))
+        upstream = torch.zeros_like(sizes)
         while not (reached := (torch.maximum(sizes, upstream)[cause] * others).amax(0)).equal(
             upstream[:series]
         ):

@@ -32,7 +32,7 @@ class InLevels:
     def __init__(self, structure: Structure, differenced: Tensor) -> None:
         """`differenced` is [variables], given ones included."""
         self.needed, self.structure = bool(differenced.any()), structure
-        equations = torch.arange(structure.cause.shape[1])
+        equations = torch.arange(structure.cause.shape[1], device=differenced.device)
         self.earlier = (differenced[structure.cause] & (structure.cause != CONSTANT))[..., None]
         self.carried = differenced[None, equations, None].float()
         if self.needed:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cfbench import pool
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.ssm import noise, optimiser, scoring
 from cfbench.models.ssm.screening import Screen, screen
 from cfbench.models.ssm.settings import Dynamics
@@ -80,7 +81,7 @@ def fit_families(
         if candidates is not None:
             found = screen(candidates, design.columns[:, 1:], scores.smoothing_error, scores.precision)
             screens = [Screen(*parts) for parts in zip(*found, strict=True)]
-        return _unpack(batch, scores, best, screens)
+        return _unpack(batch, moved(scores, HOST), moved(best, HOST), screens)
 
     groups = batches(families, table.rows * dynamics.order**2)
     fits = {fit.family: fit for found in pool.run(fit_batch, groups) for fit in found}
@@ -91,7 +92,8 @@ def pack(
     design: RegressionBatch, families: Sequence[Family], starts: Sequence[WarmStart], order: int
 ) -> scoring.Hyperparameters:
     steps, slots, drifting = len(design.observed), design.columns.shape[1] - 1, len(design.drifts)
-    calm, plain = torch.zeros(noise.cosines(steps)[0].shape[1]), torch.ones(steps, dtype=torch.half)
+    device = design.columns.device
+    calm, plain = torch.zeros(noise.cosines(steps, device)[0].shape[1]), torch.ones(steps, dtype=torch.half)
     shapes, sizes = [], []
     for family, start in zip(families, starts, strict=True):
         own = [start.shapes.get(term, first_shape()) for term in family.drifting]
@@ -100,13 +102,14 @@ def pack(
         sizes.append(
             [start.sizes.get(term, 0.1) for term in family.terms] + [0.0] * (slots - len(family.terms))
         )
-    return scoring.Hyperparameters(
+    packed = scoring.Hyperparameters(
         torch.tensor(shapes).permute(2, 1, 0).contiguous(),
         torch.tensor([start.level for start in starts]),
         torch.stack([calm if start.dct is None else start.dct for start in starts], 1),
         torch.stack([plain if start.inflation is None else start.inflation for start in starts], 1).float(),
         torch.tensor(sizes).T,
     )
+    return moved(packed, device)
 
 
 def _unpack(

@@ -13,6 +13,7 @@ from cfbench import progress
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_flags, require_share
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training, with_choices
 from cfbench.models.linear.backtest import LIGHT_PENALTY
 from cfbench.models.linear.groups import Grouping
@@ -45,6 +46,7 @@ class FitContext(NamedTuple):
     links: Links
     cycles: list[int]
     joint: bool  # whether a whole graph is searched
+    device: torch.device
 
 
 class SSM(Forecaster):
@@ -87,10 +89,10 @@ class SSM(Forecaster):
         self._restored: FittedSystem | None = None
 
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
-        joint = self._joint(train)
+        joint, device = self._joint(train), settings.training.named_device
         transform, train = TargetTransform.fit(train, self.transform, "never" if self.hedge else "fixed")
         levers = Levers.learn(train, transform)
-        effects, screened = levers.effects(train, transform), self.graph is None and not joint
+        effects, screened = levers.effects(train, transform, device=device), self.graph is None and not joint
         links = Links.find(
             levers.without(train, effects), max(self.lags, LINK_LAGS) if screened and self.lags else 0
         )
@@ -102,7 +104,7 @@ class SSM(Forecaster):
         )
         labels = torch.zeros(size).long() if joint else links.components(train.series, size)
         context, blocks = (
-            FitContext(recent, transform, levers, effects, links.within(labels), cycles, joint),
+            FitContext(recent, transform, levers, effects, links.within(labels), cycles, joint, device),
             [],
         )
         with progress.task("Fitting", train.series) as advance:
@@ -129,15 +131,16 @@ class SSM(Forecaster):
             )
         differenced = any(block.differenced.any() for block in blocks)
         chosen = {"graph": bool(joint), "hedge": share, "yearly_lag": bool(year), "unit_root": differenced}
-        system = FittedSystem.of(blocks, transform, levers, effects, notes)
+        system = FittedSystem.of(blocks, transform, levers, effects, notes, device)
         return with_choices(
             system.replicas(settings.replicas, settings.seed), model=chosen | transform.chosen()
         )
 
     def restore(self, state: State, training: Training) -> Replica:
-        if self._restored is None or self._restored.state is not state["system"]:
-            self._restored = FittedSystem(state["system"])
-        return SSMReplica(self._restored, state["draw"])
+        system, device = self._restored, training.named_device
+        if system is None or system.state is not state["system"] or system.device != device:
+            system = self._restored = FittedSystem(state["system"], device)
+        return SSMReplica(system, state["draw"])
 
     def _naive_weight(self, context: FitContext, horizon: int) -> float:
         """The one that the backtest chooses for a constant autoregression, which is far quicker to fit."""
@@ -151,6 +154,7 @@ class SSM(Forecaster):
             alone,
             horizon,
             FixedSettings(difference=0, penalty=LIGHT_PENALTY),
+            context.device,
         ).naive_weight
 
     def _joint(self, train: Panel) -> bool:
@@ -172,7 +176,8 @@ class SSM(Forecaster):
         # Rows that lack their longest lags are left out, unless they are most of a short history.
         reach = max(reach_of(cycles), self.lags)
         padding = max(0, reach - max(train.length // 2, train.length - TRAINING_ROWS // 2))
-        table = LaggedTable(pad(differences(values, differenced), (0, 0, padding, 0), value=torch.nan), reach)
+        modelled = pad(differences(values, differenced), (0, 0, padding, 0), value=torch.nan)
+        table = LaggedTable(moved(modelled, context.device), reach)
         dynamics = self.dynamics
         if context.transform.intermittent[rows].any():
             # Rare large values carry such a series' mean, and heavy tails would discount them.
@@ -190,7 +195,7 @@ class SSM(Forecaster):
         parameters = parameters_of(table, fits, dynamics)
         # Without rows, a posterior draw would be one of the prior, most of which explode.
         parameters.root[..., ~train.observed[rows].any(1)] = 0
-        return Block(rows, table.scaling, differenced, parameters)
+        return Block(rows, moved(table.scaling, HOST), differenced, parameters)
 
 
 def _blocks(labels: Tensor, intermittent: Tensor, size: int) -> list[Tensor]:

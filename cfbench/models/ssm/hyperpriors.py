@@ -23,7 +23,7 @@ def log_prior(shape: Tensor, level: Tensor, drifts: Tensor) -> tuple[Tensor, Ten
     A slot that does not drift adds nothing.
     """
     terms, order = len(drifts), len(shape) - 1
-    loc, spread = torch.tensor([_FIRST] + [_LATER] * (order - 1)).T[..., None, None]
+    loc, spread = shape.new_tensor([_FIRST] + [_LATER] * (order - 1)).T[..., None, None]
     partial, z = (shape[1:] - loc) / spread, (level - _LEVEL[0]) / _LEVEL[1]
     ratio, both = shape[0] - level - _TYPICAL, _FAINT + _STRONG
     constant = math.lgamma(both) - math.lgamma(_FAINT) - math.lgamma(_STRONG) + math.log(2 * math.pi) / 2

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from cfbench.inference.drift import Drift, frequency_grid
+from cfbench.inference.placement import moved
 
 
 def fisher_information(shape: Tensor, weights: Tensor, noise_share: Tensor) -> Tensor:
@@ -16,9 +17,9 @@ def fisher_information(shape: Tensor, weights: Tensor, noise_share: Tensor) -> T
     for the same rows' variance.
     """
     steps, size = len(weights), len(shape)
-    frequencies, widths = frequency_grid(steps)
+    frequencies, widths = moved(frequency_grid(steps), shape.device)
     widths = widths[:, None, None]
-    nudged = shape[:, None] + 0.02 * torch.eye(size, size + 1)[..., None, None]
+    nudged = shape[:, None] + 0.02 * torch.eye(size, size + 1, device=shape.device)[..., None, None]
     spectra = Drift.of_shape(nudged).spectrum(frequencies)  # [frequency, nudges, terms, batch]
     spectrum, slopes = spectra[:, -1], (spectra[:, :-1] / spectra[:, -1:]).log() * spectra[:, -1:] / 0.02
     effective_precision = usual = weights.mean(0)

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from cfbench.inference import mixture
 from cfbench.inference.drift import Drift
+from cfbench.inference.placement import HOST, moved
 
 RATES = torch.tensor([0.0, 0.005, 0.02, 0.06, 0.15, 0.35, 0.7])
 _RATE_PRIOR = torch.tensor([6.0, 1, 1, 1, 1, 1, 1]).div(12).log()
@@ -29,11 +30,11 @@ _VOLATILITY_PRIOR = torch.tensor([1.0] + [1 / len(_GRID)] * len(_GRID)).div(2).l
 
 
 @lru_cache(maxsize=2)
-def cosines(steps: int) -> tuple[Tensor, Tensor]:
+def cosines(steps: int, device: torch.device = HOST) -> tuple[Tensor, Tensor]:
     """The DCT basis [time, cosines], and its coefficients' prior variances [priors, cosines, 1]."""
     frequencies = torch.arange(1, min(max(steps // 8, 1), 400) + 1) * (math.pi / steps)
     dct = ((torch.arange(steps) + 0.5)[:, None] * frequencies).cos() * math.sqrt(2 / steps)
-    return dct, VOLATILITIES.spectrum(frequencies).T[..., None]
+    return moved((dct, VOLATILITIES.spectrum(frequencies).T[..., None]), device)
 
 
 class NoiseStatistics(NamedTuple):
@@ -67,15 +68,16 @@ def noise_statistics(
     share = used * precision
     # The noise's expected square, in units of the usual variance.
     squares = (inflation * (used * smoothing_error.square() + (1 - share).clamp(min=0))).where(observed, 0.0)
-    scales, weights = torch.tensor(mixture.SCALES)[:, None, None], mixture.weights(RATES)
+    rates, rate_prior, scales = moved((RATES, _RATE_PRIOR, torch.tensor(mixture.SCALES)), squares.device)
+    scales, weights = scales[:, None, None], mixture.weights(rates)
     ratios, widest = mixture.densities(squares, scales)
     mixed = torch.tensordot(weights.T, ratios, 1).where(observed, 1.0)
-    evidence = mixed.log().sum(1, dtype=torch.float64) + _RATE_PRIOR[:, None]
+    evidence = mixed.log().sum(1, dtype=torch.float64) + rate_prior[:, None]
     if rate is None:
         slopes = torch.tensordot(weights.T / scales.flatten(), ratios, 1).mul_(squares).div_(mixed)
         aimed, shift, gain = _towards_a_better_rate(evidence, slopes.sub_(observed.float()).div_(2))
     else:
-        aimed = evidence = evidence.where(RATES[:, None] == rate, -torch.inf)
+        aimed = evidence = evidence.where(rates[:, None] == rate, -torch.inf)
         shift = gain = torch.zeros_like(rate)
     gaussian = (squares / inflation + inflation.log()) / -2
     correction = evidence.logsumexp(0) + ((widest - gaussian) * observed).sum(0, dtype=torch.float64)
@@ -84,7 +86,7 @@ def noise_statistics(
     inflation = odds.sum(0) / (odds / scales).sum(0)
     score = (squares / inflation - 1) * observed / 2
     score -= (shift != 0) * observed * score.sum(0) / observed.sum(0).clamp(min=1)  # the shift's part
-    return NoiseStatistics(correction, RATES[evidence.argmax(0)], inflation, score, share, shift, gain)
+    return NoiseStatistics(correction, rates[evidence.argmax(0)], inflation, score, share, shift, gain)
 
 
 def _towards_a_better_rate(evidence: Tensor, slopes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -117,7 +119,8 @@ def volatility_step(weights: Tensor, score: Tensor, information: Tensor, changin
     if not changing:
         none = torch.zeros_like(weights[0])
         return VolatilityStep(none, none, torch.zeros_like(weights), none.long())
-    dct, variances = cosines(len(score))
+    dct, variances = cosines(len(score), score.device)
+    log_prior = _VOLATILITY_PRIOR[:, None].to(score.device)
     usual = information.mean(0).clamp(min=1e-6)
     # Stepping by the densest stretch's information keeps that stretch from overshooting.
     most = torch.nn.functional.adaptive_avg_pool1d(information.T, max(1, len(score) // 60)).amax(1)
@@ -125,7 +128,7 @@ def volatility_step(weights: Tensor, score: Tensor, information: Tensor, changin
     slopes = dct.T @ score
     seen, shrink = weights + slopes / usual, 1 / (1 + 1 / (usual * variances))
     occam = torch.log1p(usual * variances).sum(1) / 2
-    by_prior = _VOLATILITY_PRIOR[:, None] + (usual * seen.square() * shrink).sum(1) / 2 - occam
+    by_prior = log_prior + (usual * seen.square() * shrink).sum(1) / 2 - occam
     shrink = (by_prior.softmax(0)[:, None] * shrink).sum(0)
     distance, curvature = shrink * seen - weights, usual / shrink
     step = distance * curvature / (curvature + (most - usual).clamp(min=0))
@@ -135,7 +138,7 @@ def volatility_step(weights: Tensor, score: Tensor, information: Tensor, changin
     # A prior's evidence belongs at its own best weights, and can be told from here only if those are near.
     promised = by_prior.logsumexp(0) - (weights * (slopes + usual * weights / 2)).sum(0)
     far = (usual * distance.square()).sum(0) / 2
-    here = (_VOLATILITY_PRIOR[:, None] - (weights.square() / variances).sum(1) / 2 - occam).logsumexp(0)
+    here = (log_prior - (weights.square() / variances).sum(1) / 2 - occam).logsumexp(0)
     evidence = torch.maximum(here, promised - far * (1 + far))
     return VolatilityStep(evidence, promised - evidence, step, by_prior.argmax(0))
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cfbench.inference import kalman
 from cfbench.inference.drift import Drift
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.ssm import noise, scoring
 from cfbench.models.ssm.families import FamilyFit, pack
 from cfbench.models.ssm.settings import Dynamics
@@ -56,23 +57,25 @@ class FilteredState(NamedTuple):
 
 
 def parameters_of(table: LaggedTable, fits: Sequence[FamilyFit], dynamics: Dynamics) -> ModelParameters:
+    """On the host, wherever the table lies."""
     families = [fit.family for fit in fits]
     design = table.design(families)
     at = pack(design, families, [fit.end for fit in fits], dynamics.order)
     drift = Drift.of_shape(at.shape)
     regression = kalman.regress(scoring.run_filter(design, drift, at.usual_noise(design)[0] * at.inflation))
+    regression, at, drift, drifts = moved((regression, at, drift, design.drifts), HOST)
     terms = slots_of(families)
     used = torch.arange(len(terms))[:, None] < torch.tensor([len(family.terms) for family in families])
     return ModelParameters(
         torch.tensor([family.effect for family in families]),
         terms,
-        design.drifts,
+        drifts,
         regression.mean.float(),
         kalman.square_root(regression.covariance) * used[:, None],
         at.sizes,
         at.level,
         torch.tensor([fit.rate for fit in fits]),
-        Drift(drift.variance * design.drifts, drift.partial),
+        Drift(drift.variance * drifts, drift.partial),
         noise.volatility_of([fit.volatility for fit in fits], dynamics.volatility_order),
     )
 
@@ -88,7 +91,8 @@ def condition(parameters: ModelParameters, design: RegressionBatch) -> FilteredS
         torch.cat([torch.ones_like(parameters.mean[:1]), -parameters.mean]),
     )
     volatility = Drift(parameters.volatility.variance[None], parameters.volatility.partial[:, None])
-    log_variances, inflation = torch.zeros(design.observed.shape), torch.ones(design.observed.shape)
+    log_variances = torch.zeros(design.observed.shape, device=fixed.device)
+    inflation = torch.ones_like(log_variances)
     residual = (design.columns * weights).sum(1, keepdim=True)
     for _ in range(_PASSES):
         free = (parameters.level + log_variances).exp()

@@ -11,6 +11,7 @@ from torch import Tensor
 from cfbench import pool
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.interface import Replica, State
 from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.ssm.block import Block, Origin
@@ -40,9 +41,10 @@ def variables_of(
 
 
 class FittedSystem:
-    """What all replicas share."""
+    """What all replicas share. The blocks stay on the host, and go to the `device` one at a time."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, device: torch.device = HOST) -> None:
+        self.device = device
         self.state, self.levers = state, Levers.restore(state["levers"])
         self.blocks = [Block.restore(block) for block in state["blocks"]]
         self._origins: list[list[tuple[Tensor, Origin]]] = [[] for _ in self.blocks]
@@ -55,13 +57,16 @@ class FittedSystem:
         levers: Levers,
         effects: Tensor,
         notes: Sequence[str],
+        device: torch.device = HOST,
     ) -> FittedSystem:
         parts = {
             "blocks": [block.state() for block in blocks],
             "transform": transform.state(),
             "levers": levers.state(),
         }
-        return cls(parts | {"effects": effects, "levers_read": DRIFTING_LEVERS, "notes": tuple(notes)})
+        return cls(
+            parts | {"effects": effects, "levers_read": DRIFTING_LEVERS, "notes": tuple(notes)}, device
+        )
 
     def replicas(self, count: int, seed: int) -> list[Replica]:
         """A lone replica is the posterior mean."""
@@ -69,7 +74,7 @@ class FittedSystem:
 
     def variables(self, query: Query, block: Block, refit: Refit | None = None) -> tuple[Tensor, Tensor]:
         levers, effects = (refit.levers, refit.effects) if refit else (self.levers, self.state["effects"])
-        return variables_of(query, block.rows, levers, effects, self.state["levers_read"])
+        return moved(variables_of(query, block.rows, levers, effects, self.state["levers_read"]), self.device)
 
     def origin(self, block: int, history: Tensor, season: int) -> Origin:
         """Filtering a history is the same for all replicas, so the last few are remembered."""
@@ -77,7 +82,7 @@ class FittedSystem:
         for known, origin in self._origins[block]:
             if known.equal(key):
                 return origin
-        origin = self.blocks[block].origin(history, season)
+        origin = moved(self.blocks[block], self.device).origin(history, season)
         self._origins[block] = [(key, origin), *self._origins[block][:3]]
         return origin
 
@@ -104,7 +109,7 @@ class SSMReplica(TransformedReplica):
         self.system, self.draw, self.refit = system, draw, refit
 
     def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
-        query, blocks = encoded.query, self.system.blocks
+        query, blocks, device = encoded.query, self.system.blocks, self.system.device
         start, season = query.history.length, query.history.clock.season
 
         def predict_block(at: int) -> Prediction:
@@ -115,13 +120,16 @@ class SSMReplica(TransformedReplica):
             if self.refit is not None:
                 block, slots = self.refit.blocks[at], len(block.parameters.terms)
                 variables, explained = self.system.variables(query, block, self.refit)
-                origin = block.origin(variables[:start], season, origin.filtered_state)
+                origin = moved(block, device).origin(variables[:start], season, origin.filtered_state)
                 # Where a coefficient has drifted to is unknown however many dates there are.
                 present[slots:] = self.refit.deletion.normals(*present[slots:].shape)
             elif self.draw is not None:
                 present.normal_(generator=stream(*self.draw, "posterior draw", at))
-            paths = block.paths(origin, variables[start:], present, uniforms.select(block.rows.numpy()))
-            return Prediction.sampled(paths + explained[:, start:, None], encoded.log_scale[block.rows])
+            own = uniforms.select(block.rows.numpy())
+            paths = moved(block, device).paths(origin, variables[start:], present.to(device), own)
+            return Prediction.sampled(
+                (paths + explained[:, start:, None]).cpu(), encoded.log_scale[block.rows]
+            )
 
         order = torch.cat([block.rows for block in blocks]).argsort()
         return Prediction(
@@ -134,13 +142,15 @@ class SSMReplica(TransformedReplica):
         A weak memory that the fit dropped is still uncertain, so every series gets its first lag.
         """
         widened = [block.with_first_lag().state() for block in self.system.blocks]
-        system, train = FittedSystem(self.system.state | {"blocks": widened}), self.transform.training(train)
+        train, device = self.transform.training(train), self.system.device
+        system = FittedSystem(self.system.state | {"blocks": widened}, device)
 
         def without(deletion: Deletion) -> Replica:
-            refit = Refit(deletion, *deletion.levers(system.levers, train, self.transform), [])
+            refit = Refit(deletion, *deletion.levers(system.levers, train, self.transform, device), [])
+            weights = deletion.weights.to(device)
             for block in system.blocks:
                 variables, _ = system.variables(Query(train, 0), block, refit)
-                means = block.least_squares(variables, deletion.weights, train.clock.season)
+                means = moved(block, device).least_squares(variables, weights, train.clock.season).cpu()
                 refit.blocks.append(block._replace(parameters=block.parameters._replace(mean=means)))
             return SSMReplica(system, None, refit)
 

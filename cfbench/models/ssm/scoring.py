@@ -33,7 +33,8 @@ class Hyperparameters(NamedTuple):
 
     def usual_noise(self, design: RegressionBatch) -> tuple[Tensor, Tensor]:
         """The variance [time, batch] of a row that is no outlier, and the part of it that can change."""
-        free = (self.level + noise.cosines(len(design.observed))[0] @ self.dct).clamp_(-30, 30).exp_()
+        basis, _ = noise.cosines(len(design.observed), self.dct.device)
+        free = (self.level + basis @ self.dct).clamp_(-30, 30).exp_()
         return free + fixed_noise(design, self.sizes), free
 
 

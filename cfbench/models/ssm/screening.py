@@ -28,7 +28,7 @@ def screen(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision
     terms = terms.permute(2, 1, 0).contiguous().double()
     weighted = terms * precision.T[:, None]
     overlap = weighted @ candidates.double()
-    gram = weighted @ terms.mT + torch.eye(terms.shape[1])
+    gram = weighted @ terms.mT + torch.eye(terms.shape[1], device=terms.device)
     effective_precision = precision.T.double() @ candidates.double().square()
     effective_precision = (
         effective_precision - (overlap * torch.linalg.solve_ex(gram, overlap).result).sum(1)
@@ -59,7 +59,7 @@ def screen(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision
         options.append(torch.stack([gain, variance.clamp(1e-8, 10), torch.full_like(gain, 1 - 1 / span)]))
     stacked = torch.stack(options)
     best = stacked.gather(0, stacked[:, :1].argmax(0, keepdim=True).expand(-1, 3, -1, -1))[0]
-    return Screen(constant.numpy(), *best.numpy())
+    return Screen(constant.cpu().numpy(), *best.cpu().numpy())
 
 
 def _gain(squared_error: Tensor, effective_precision: Tensor, variance: Tensor) -> Tensor:

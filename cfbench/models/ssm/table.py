@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
+from cfbench.inference.placement import moved
 from cfbench.inference.structural import CONSTANT
 from cfbench.preprocessing.lags import LagFeatures
 
@@ -114,13 +115,13 @@ class LaggedTable:
         scaled = (values - self.scaling.loc) / self.scaling.scale
         self.observed = ~scaled.isnan()
         # A gap is filled from the past alone: interpolating would put the effect among its own causes.
-        times = torch.arange(len(values))[:, None]
+        times = torch.arange(len(values), device=values.device)[:, None]
         latest = times.where(self.observed, -1).cummax(0).values
         kept = self.scaling.persistence.pow(times - latest) * (latest >= 0)
         self.filled = masked.carried_forward(scaled.T, self.observed.T, season).T.nan_to_num(0.0)
         self.filled *= kept if season == 1 else 1
         # The two further series are those of EMPTY and INTERCEPT.
-        ones = torch.ones(1, len(values))
+        ones = torch.ones(1, len(values), device=values.device)
         self._series = torch.cat([self.filled.T.float(), 0 * ones, ones])
         self._imputation_variance = torch.cat([1 - kept.T.square().float(), 0 * ones, 0 * ones])
 
@@ -150,9 +151,8 @@ class LaggedTable:
     def design(self, families: Sequence[Family]) -> RegressionBatch:
         counts = torch.tensor([len(family.drifting) for family in families])
         drifts = torch.arange(max(1, int(counts.max())))[:, None] < counts
-        return self.design_of(
-            torch.tensor([family.effect for family in families]), slots_of(families), drifts
-        )
+        effects = torch.tensor([family.effect for family in families])
+        return self.design_of(*moved((effects, slots_of(families), drifts), self.filled.device))
 
     def design_of(self, effects: Tensor, terms: Tensor, drifts: Tensor) -> RegressionBatch:
         columns = self.pick(torch.cat([torch.stack([effects, 0 * effects], -1)[None], terms]))

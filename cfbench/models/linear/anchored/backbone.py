@@ -87,7 +87,7 @@ class Prior(NamedTuple):
 def learn(moments: SufficientStatistics) -> tuple[Prior, Tensor]:
     """The prior by expectation-maximisation, and each series' noise variance under it."""
     series, columns, _ = moments.products.shape
-    identity, noise = torch.eye(columns).double(), torch.full_like(moments.rows, FIRST_NOISE)
+    identity, noise = torch.eye(columns).to(moments.gram), torch.full_like(moments.rows, FIRST_NOISE)
     prior = Prior(0 * identity[:, :1], identity / FIRST_BETWEEN_VARIANCE, identity.diagonal(), noise[0])
     informed = moments.rows > 0
     if not informed.any():
@@ -124,7 +124,7 @@ def _clear_differences(moments: SufficientStatistics, loc: Tensor, noise: Tensor
     """
     series, columns, _ = moments.products.shape
     scores = (moments.products - moments.gram @ loc)[..., 0] / noise.sqrt()[:, None]
-    root = torch.linalg.cholesky(moments.gram.sum(0) + 1e-6 * series * torch.eye(columns))
+    root = torch.linalg.cholesky(moments.gram.sum(0) + 1e-6 * series * torch.eye(columns, device=loc.device))
     whitened = torch.linalg.solve_triangular(root, scores.T, upper=False)
     strengths, directions = torch.linalg.eigh(whitened @ whitened.T)
     clear = directions[:, strengths > EDGE_MARGIN * (1 + (columns / series) ** 0.5) ** 2]
@@ -145,12 +145,12 @@ def _steadied(own: Tensor, count: Tensor, typical: Tensor) -> Tensor:
 
 def system_of(weights: Tensor, spec: BackboneSpec) -> System:
     """From the lags' coefficients [series, lags]."""
-    return System.alone(torch.tensor(spec.lags), weights)
+    return System.alone(torch.tensor(spec.lags, device=weights.device), weights)
 
 
 def damped(coefficients: Tensor, spec: BackboneSpec, horizon: int) -> Tensor:
     """[series, columns]. An explosive fit's lag k is multiplied by cᵏ, which multiplies its roots by c."""
-    lags = torch.tensor(spec.lags)
+    lags = torch.tensor(spec.lags, device=coefficients.device)
     weights, rest = coefficients.tensor_split([len(lags)], 1)
     for damping in DAMPINGS:
         explodes = system_of(weights, spec).explodes(horizon)

@@ -76,7 +76,7 @@ def run(
     errors = rows.residuals(eb_fit.coefficients)
     noise_parameters = NoiseParameters.choose(errors, rows, season, horizon, settings)
     robust_weights = (
-        noise_parameters.robust_weights(errors, rows.usable).where(robust[:, None], 1.0)
+        noise_parameters.robust_weights(errors, rows.usable).where(robust[:, None].to(errors.device), 1.0)
         if robust.any()
         else None
     )

@@ -14,6 +14,7 @@ from cfbench import pool, progress
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import require_count, require_flags
+from cfbench.inference.placement import HOST, chunk_factor, moved
 from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training, with_choices
 from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.linear.anchored import empirical_bayes
@@ -41,11 +42,16 @@ class Preprocessor(NamedTuple):
     transform: TargetTransform
     levers: Levers
     season: int
+    device: torch.device  # where those series go, and with them all that is computed from them
 
     def series(self, query: Query, rows: Tensor, effects: Tensor) -> SeriesBatch:
         """Some rows of a transformed query, without their covariates' same-step `effects`."""
-        data = GroupedSeries.of(query, rows[:, None], self.levers, effects, self.season)
-        return SeriesBatch(data, query.history.ends[rows] - query.history.length, self.levers.reach)
+        data = GroupedSeries.of(query, rows[:, None], self.levers, effects, self.season, self.device)
+        first_ticks = query.history.ends[rows] - query.history.length
+        return SeriesBatch(data, first_ticks.to(self.device), self.levers.reach)
+
+    def effects(self, train: Panel, weights: Tensor | None = None) -> Tensor:
+        return self.levers.effects(train, self.transform, weights, device=self.device)
 
 
 class Anchored(Forecaster):
@@ -84,7 +90,9 @@ class Anchored(Forecaster):
 
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         with progress.task("Fitting", None):
-            preprocessor, train, eb_fits = self._empirical_bayes(train, settings.horizon)
+            preprocessor, train, eb_fits = self._empirical_bayes(
+                train, settings.horizon, settings.training.named_device
+            )
 
             def shared_by(key: tuple[int, int]) -> PooledFit:
                 generator = stream(settings.seed, *key, "member")
@@ -111,19 +119,19 @@ class Anchored(Forecaster):
             "yearly_lag": bool(year) and self.settings.yearly_lag,
             "robust": first.robust_weights is not None,
         }
-        replicas_fitted = (AnchoredReplica(common | state) for state in own)
+        replicas_fitted = (AnchoredReplica(common | state, preprocessor.device) for state in own)
         return with_choices(replicas_fitted, model=chosen | preprocessor.transform.chosen())
 
     def restore(self, state: State, training: Training) -> Replica:
-        return AnchoredReplica(state)
+        return AnchoredReplica(state, training.named_device)
 
     def _empirical_bayes(
-        self, train: Panel, horizon: int
+        self, train: Panel, horizon: int, device: torch.device
     ) -> tuple[Preprocessor, Panel, list[empirical_bayes.EmpiricalBayesFit]]:
         """One for each lag specification, and the transformed panel."""
         transform, train = TargetTransform.fit(train, self.transform)
-        preprocessor = Preprocessor(transform, Levers.learn(train, transform), usable_season(train))
-        effects, taught = preprocessor.levers.effects(train, transform), train.observed.any(1).nonzero()[:, 0]
+        preprocessor = Preprocessor(transform, Levers.learn(train, transform), usable_season(train), device)
+        effects, taught = preprocessor.effects(train), train.observed.any(1).nonzero()[:, 0]
         most = min(SAMPLE_SERIES, SAMPLE_ROWS // min(train.length, MAX_ROWS), len(taught))
         sample = taught[torch.linspace(0, len(taught) - 1, most).round().long()]
         specs, alike = specs_for(train, self.settings)[: self.members], False
@@ -158,7 +166,7 @@ def _fit_replicas(
         """As in the VAR, all series get the same weights for the covariates' effects: the members' mean."""
         generator = stream(settings.seed, replica, "effects")
         weights = block_weights([len(replicas[0])], train.length, preprocessor.season, generator)
-        return preprocessor.levers.effects(train, preprocessor.transform, weights.mean(0, keepdim=True))
+        return preprocessor.effects(train, weights.mean(0, keepdim=True))
 
     effects = pool.run(effects_of, range(len(replicas)))
 
@@ -211,13 +219,13 @@ class AnchoredReplica(TransformedReplica):
     takes_forced_values = True
     forced_values_note = "This model takes each series alone: a forced value moves no other series."
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, device: torch.device = HOST) -> None:
         super().__init__(TargetTransform.restore(state["transform"]), state["notes"])
         self._state, self.preprocessor = (
             state,
-            Preprocessor(self.transform, Levers.restore(state["levers"]), state["season"]),
+            Preprocessor(self.transform, Levers.restore(state["levers"]), state["season"], device),
         )
-        self.members = [Member.restore(member) for member in state["members"]]
+        self.members = moved([Member.restore(member) for member in state["members"]], device)
         if any(member.network for member in self.members):
             self.interval_note = (
                 "They leave out the error of the model's network, which replica_low and replica_high show."
@@ -227,7 +235,8 @@ class AnchoredReplica(TransformedReplica):
         history = self._read_part(encoded.query.history)
         encoded = encoded._replace(query=replace(encoded.query, history=history))
         per_series = 2 * uniforms.samples * encoded.query.horizon + 4 * history.length
-        chunks = pool.chunks(history.series, PATH_STEPS_PER_CHUNK // per_series)
+        most = chunk_factor(self.preprocessor.device) * PATH_STEPS_PER_CHUNK // per_series
+        chunks = pool.chunks(history.series, most)
         return Prediction.joined(pool.run(lambda among: self._predict(encoded, among, uniforms), chunks))
 
     def _read_part(self, history: Panel) -> Panel:
@@ -245,25 +254,27 @@ class AnchoredReplica(TransformedReplica):
             query, torch.arange(query.history.series)[among], self._state["effects"]
         )
         explained = series.data.explained[:, 0, start:]
-        forced = query.select(among).timeline()[:, start:] - explained
-        numbers = uniforms.select(among).draw(query.horizon, 2).permute(3, 0, 2, 1).contiguous()
-        paths = sample_paths(self.members, series, among, numbers, forced)
-        return Prediction.sampled(paths + explained[..., None], encoded.log_scale[among])
+        forced = query.select(among).timeline()[:, start:].to(explained.device) - explained
+        numbers = uniforms.select(among).draw(query.horizon, 2).to(explained.device)
+        paths = sample_paths(self.members, series, among, numbers.permute(3, 0, 2, 1).contiguous(), forced)
+        return Prediction.sampled((paths + explained[..., None]).cpu(), encoded.log_scale[among])
 
     def jackknife(self, train: Panel) -> list[Replica]:
         """The covariates' effects and one backbone of each specification, beside its network as it is."""
         train, members = self.transform.training(train), {member.spec: member for member in self.members}
+        device = self.preprocessor.device
 
         def without(deletion: Deletion) -> Replica:
-            levers, effects = deletion.levers(self.preprocessor.levers, train, self.transform)
+            levers, effects = deletion.levers(self.preprocessor.levers, train, self.transform, device)
             preprocessor, rows = self.preprocessor._replace(levers=levers), torch.arange(train.series)
             chunks = [
                 (among, preprocessor.series(Query(train, 0), rows[among], effects))
                 for among in _chunks(train)
             ]
-            refitted = [member.refitted(chunks, deletion.weights).state() for member in members.values()]
+            weights = deletion.weights.to(device)
+            refitted = [member.refitted(chunks, weights).state() for member in members.values()]
             return AnchoredReplica(
-                self._state | {"levers": levers.state(), "effects": effects, "members": refitted}
+                self._state | {"levers": levers.state(), "effects": effects, "members": refitted}, device
             )
 
         return pool.run(without, deletions(train))

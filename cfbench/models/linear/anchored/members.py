@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from cfbench.inference.placement import HOST, moved
 from cfbench.models.interface import State
 from cfbench.models.jackknife import least_squares
 from cfbench.models.linear.anchored import backbone, network, noise
@@ -49,7 +50,9 @@ class WeightedRows(NamedTuple):
         return cls(
             rows,
             variances,
-            eb_fit.noise_parameters.robust_weights(errors, rows.usable).where(robust[:, None], 1.0),
+            eb_fit.noise_parameters.robust_weights(errors, rows.usable).where(
+                robust[:, None].to(errors.device), 1.0
+            ),
         )
 
 
@@ -105,7 +108,9 @@ class PooledFit(NamedTuple):
 
 
 def _bootstrap(rows: RegressionRows, season: int, generator: torch.Generator) -> Tensor:
-    return block_weights(rows.target.shape[:1], rows.target.shape[1], season, generator)
+    return block_weights(rows.target.shape[:1], rows.target.shape[1], season, generator).to(
+        rows.target.device
+    )
 
 
 def _reweighted(weights: Tensor, robust_weights: Tensor | None) -> Tensor:
@@ -131,7 +136,9 @@ class Member(NamedTuple):
         )
 
     def state(self) -> State:
-        return {name: None if part is None else tuple(part) for name, part in self._asdict().items()}
+        return {
+            name: None if part is None else tuple(moved(part, HOST)) for name, part in self._asdict().items()
+        }
 
     @classmethod
     def restore(cls, state: State) -> Member:

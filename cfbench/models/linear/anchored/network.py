@@ -71,15 +71,15 @@ def grow(
     """From inputs [columns, rows], and residuals [rows] whose variance is about 1."""
     read = inputs[columns]
     # Each lag and each difference of neighbours is equally cheap for a unit to read.
-    identity = torch.eye(len(columns))
+    identity = torch.eye(len(columns), device=inputs.device)
     mix = torch.cat([identity, identity[:-1] - identity[1:]])
     mix = mix / (mix @ read).std(1, keepdim=True).clamp(min=1e-6)
     mix = torch.cat([mix, -mix @ read.mean(1, keepdim=True)], 1)
-    mix = torch.cat([mix, pad(torch.ones(1, 1), (len(columns), 0))])  # [features + 1, inputs + 1]
+    mix = torch.cat([mix, pad(mix.new_ones(1, 1), (len(columns), 0))])  # [features + 1, inputs + 1]
     # The same penalty on as few weights as there are inputs.
     basis = torch.linalg.cholesky(_ridged(mix.T @ mix)).T.float()
     problem = _LeastSquares(inputs, basis @ pad(read, (0, 0, 0, 1), value=1.0), residuals, weights.sqrt())
-    fit = problem.refined(torch.zeros(len(inputs)))
+    fit = problem.refined(inputs.new_zeros(len(inputs)))
     price = math.log(len(residuals)) * 2 * len(basis)
     for _ in range(most):
         larger = problem.refined(problem.with_a_unit(fit.weights, generator))
@@ -88,7 +88,11 @@ def grow(
         fit = larger
     skip, gates, values = problem.split(fit.weights)
     return Network(
-        torch.tensor(columns), torch.stack(inputs.aminmax(dim=1)), skip, gates @ basis, values @ basis
+        torch.tensor(columns, device=inputs.device),
+        torch.stack(inputs.aminmax(dim=1)),
+        skip,
+        gates @ basis,
+        values @ basis,
     )
 
 
@@ -122,7 +126,7 @@ class _LeastSquares(NamedTuple):
 
     def refined(self, weights: Tensor) -> _Iterate:
         """By Levenberg and Marquardt's method: with so few weights it takes tens of steps, not thousands."""
-        unit = torch.tensor([GATE_PENALTY, VALUE_PENALTY]).repeat_interleave(len(self.read))
+        unit = weights.new_tensor([GATE_PENALTY, VALUE_PENALTY]).repeat_interleave(len(self.read))
         penalty = pad(unit.repeat(len(self.split(weights)[1])), (len(self.inputs), 0), value=1e-3)
 
         def scored(weights: Tensor) -> tuple[_Iterate, Tensor]:
@@ -156,8 +160,8 @@ class _LeastSquares(NamedTuple):
         stride = -(-len(self.residuals) // SCREENING_ROWS)
         some = _LeastSquares(*(part[..., ::stride].contiguous() for part in self))
         read, jacobian, errors = some.read, some.jacobian(weights), some.errors(weights)
-        gates = torch.randn(CANDIDATE_GATES, len(read), generator=generator)
-        steepness = 2 ** (3 * torch.rand(CANDIDATE_GATES, 1, generator=generator))
+        gates = torch.randn(CANDIDATE_GATES, len(read), generator=generator).to(read.device)
+        steepness = 2 ** (3 * torch.rand(CANDIDATE_GATES, 1, generator=generator)).to(read.device)
         gates *= steepness / (gates @ read).std(1, keepdim=True).clamp(min=1e-6)
         # Each gate is moved onto a row of the data. Only the last feature is free of the inputs.
         through = read[:, torch.randint(len(errors), (CANDIDATE_GATES,), generator=generator)]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from cfbench.data import masked
+from cfbench.inference.placement import sums_by
 from cfbench.models.linear.anchored.regressors import RegressionRows
 from cfbench.models.linear.anchored.settings import AnchoredSettings
 
@@ -37,6 +38,7 @@ class NoiseParameters(NamedTuple):
         sizes = (errors / at(profile, rows.ticks)).abs()
         steps = torch.arange(sizes.shape[1])
         ages = torch.linspace(len(steps) // 2, len(steps) - 1, ORIGINS).long()[:, None] - 1 - steps
+        ages = ages.to(sizes.device)
         ahead = ((ages < 0) & (ages >= -horizon)).double().T  # [steps, origins]
         half_lives = HALF_LIVES if settings.recent_noise else (None,)
         expected = torch.stack([_recent(sizes, rows.usable, ages, life) for life in half_lives])
@@ -44,14 +46,14 @@ class NoiseParameters(NamedTuple):
         best = int(losses.argmin())
 
         scores = (sizes[..., None] / expected[best][:, None])[rows.usable[..., None] & ahead.bool()]
-        df = torch.tensor(DF_GRID, dtype=torch.float64)
+        df = scores.new_tensor(DF_GRID)
         student = torch.distributions.StudentT(df, 0.0, 1 / mean_size(df))
         fits = student.log_prob(scores[:: 1 + len(scores) // 20_000, None]).sum(0)
         return cls(half_lives[best], DF_GRID[int(fits.argmax())], settings.seasonal_noise, settings.novelty)
 
     def recent_size(self, errors: Tensor, rows: RegressionRows, profile: Tensor) -> Tensor:
         """[series]: the size of the latest errors, where the profile's is 1."""
-        ages = torch.arange(errors.shape[1]).flip(0)[None]
+        ages = torch.arange(errors.shape[1], device=errors.device).flip(0)[None]
         return _recent((errors / at(profile, rows.ticks)).abs(), rows.usable, ages, self.half_life)[:, 0]
 
     def robust_weights(self, errors: Tensor, usable: Tensor) -> Tensor:
@@ -67,10 +69,7 @@ def profile_of(errors: Tensor, rows: RegressionRows, season: int, noise: Tensor 
     Given the series' `noise` variances, it is scaled to them: errors on fitted rows are too small.
     """
     sizes, points = errors.abs(), rows.ticks % season
-    sums, counts = (
-        sizes.new_zeros(len(sizes), season).scatter_add_(1, points, part)
-        for part in (sizes, rows.usable.double())
-    )
+    sums, counts = (sums_by(part, points, season) for part in (sizes, rows.usable.double()))
     usual = masked.mean(sizes, rows.usable)[:, None] + 1e-12
     profile = (sums + FLAT_ROWS * usual) / (counts + FLAT_ROWS)
     if noise is None:
@@ -109,7 +108,8 @@ class Novelty(NamedTuple):
         loc = masked.mean(inputs, usable)
         centred, count = (inputs - loc[..., None]) * usable, usable.sum(-1, keepdim=True)
         # One imagined row keeps a short series' covariance from being singular.
-        imagined = torch.eye(lags) * noise[:, None, None].where(count > 2 * lags, 1 + count)
+        identity = torch.eye(lags, device=inputs.device)
+        imagined = identity * noise[:, None, None].where(count > 2 * lags, 1 + count)
         covariance = (centred @ centred.mT + imagined) / (count + 1)
         return cls(loc, torch.linalg.inv(torch.linalg.cholesky(covariance)))
 

@@ -33,7 +33,7 @@ def sample_paths(
         alike = [member for member in members if member.noise_parameters.df == df]
         # Without a network a path is linear in its draws, so the responses to each step's impulse give all.
         is_linear = horizon < draws.shape[2] and not any(member.network for member in alike)
-        inputs = torch.eye(horizon).expand(len(forced), -1, -1) if is_linear else draws
+        inputs = torch.eye(horizon, device=draws.device).expand(len(forced), -1, -1) if is_linear else draws
         means, departures = zip(
             *(_departures(member, series, among, inputs, forced) for member in alike), strict=True
         )
@@ -64,7 +64,7 @@ def _departures(
     system, origin = system_of(weights, spec), torch.tensor([start])
     drive = (given @ rest[..., None])[..., None]
     mean = system.roll(series.data.starts(origin, system.past(horizon)), drive, forced[..., None])[..., 0, 0]
-    history = series.data.starts(origin, torch.arange(-system.reach, 0))[..., 0, 0]
+    history = series.data.starts(origin, torch.arange(-system.reach, 0, device=mean.device))[..., 0, 0]
     lagged_mean = LagFeatures.of(spec.lags).read(torch.cat([history, mean], 1), system.reach)
 
     def equations(step: int, lagged: Tensor) -> Tensor:

@@ -33,14 +33,16 @@ class SeriesBatch(NamedTuple):
     reach: int = 1  # of the covariates' lags
 
     def ticks(self, start: int, steps: int) -> Tensor:
-        return self.first_ticks[:, None] + torch.arange(start, start + steps)
+        return self.first_ticks[:, None] + torch.arange(start, start + steps, device=self.first_ticks.device)
 
     def given(self, spec: BackboneSpec, start: int, steps: int) -> Tensor:
         """The regressors [series, steps, columns] that the target does not move. The last is 1."""
         # Most series share their first tick, and sines are slow.
         firsts, place = self.first_ticks.unique(return_inverse=True)
-        ticks = (firsts[:, None] + torch.arange(start, start + steps))[..., None]
-        angles = 2 * math.pi * ticks.double() * torch.tensor(spec.frequencies, dtype=torch.float64)
+        ticks = (firsts[:, None] + torch.arange(start, start + steps, device=self.first_ticks.device))[
+            ..., None
+        ]
+        angles = 2 * math.pi * ticks.double() * self.data.values.new_tensor(spec.frequencies)
         harmonics = torch.cat([angles.sin(), angles.cos(), torch.ones_like(ticks)], -1)[place]
         return torch.cat(
             [self.data.covariates_from(torch.tensor([start]), steps, 0, self.reach)[:, 0, 0], harmonics], -1

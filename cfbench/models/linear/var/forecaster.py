@@ -19,6 +19,7 @@ from cfbench.errors import (
     require_share,
 )
 from cfbench.inference.linear_system import System
+from cfbench.inference.placement import HOST, chunk_factor, moved
 from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Training, with_choices
 from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.linear.backtest import LIGHT_PENALTY, Candidate
@@ -77,13 +78,14 @@ class VAR(Forecaster):
 
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         self._require_fittable(train)
+        device = settings.training.named_device
         transform, train = TargetTransform.fit(
             train, self.transform, "never" if self.options.naive_weight else "fixed"
         )
         levers, season = Levers.learn(train, transform), usable_season(train)
-        effects = levers.effects(train, transform)
+        effects = levers.effects(train, transform, device=device)
         groupings, links = self.groupings(levers.without(train, effects))
-        choice = choose(train, transform, levers, groupings, settings.horizon, self.options)
+        choice = choose(train, transform, levers, groupings, settings.horizon, self.options, device)
         grouping = groupings[choice.grouping]
 
         def bootstrap(key: int, groups: int, steps: int) -> Sequence[Tensor | None]:
@@ -101,7 +103,7 @@ class VAR(Forecaster):
 
             Ridge shrinks the impulse responses Ψ_k, so the variance Σ Ψ_k Σ_ε Ψ_kᵀ would be too small.
             """
-            regression = _regression(train, grouping.select(groups), levers, effects, choice.spec)
+            regression = _regression(train, grouping.select(groups), levers, effects, choice.spec, device)
             draws = bootstrap(groups.start, len(regression.rows), regression.rows.shape[-1])
             fits = [regression.fit(choice.penalty, settings.horizon, weights) for weights in draws]
             return (
@@ -123,16 +125,19 @@ class VAR(Forecaster):
             # Series often share their promotions and their luck, so all get the same weights:
             # independent ones would make an effect summed over series look far surer than it is.
             draws = bootstrap(0, 1, train.length)
-            found = [effects if one is None else levers.effects(train, transform, one) for one in draws]
+            found = [
+                effects if one is None else levers.effects(train, transform, one, device=device)
+                for one in draws
+            ]
             systems = [
-                _fitted(train, grouping, levers, own, choice, settings.horizon, weights)
+                _fitted(train, grouping, levers, own, choice, settings.horizon, weights, device)
                 for own, weights in zip(found, draws, strict=True)
             ]
         else:
             parts = pool.run(fit_groups, _chunks(train, grouping, levers, choice.spec))
             systems, found = list(map(System.joined, zip(*parts, strict=True))), [effects] * settings.replicas
             if len(systems) > settings.replicas:
-                shared["unshrunk"] = tuple(systems.pop())
+                shared["unshrunk"] = tuple(moved(systems.pop(), HOST))
         if choice.naive_weight:
             systems = [
                 one.with_naive_weight(choice.naive_weight * grouping.shrunk(), season).with_variance_of(
@@ -149,13 +154,13 @@ class VAR(Forecaster):
             "hedge": choice.naive_weight,
         }
         replicas = (
-            VARReplica(shared | {"system": tuple(system), "effects": own})
-            for system, own in zip(systems, found, strict=True)
+            VARReplica(shared | {"system": tuple(system), "effects": own}, device)
+            for system, own in zip(moved(systems, HOST), found, strict=True)
         )
         return with_choices(replicas, model=chosen | transform.chosen())
 
     def restore(self, state: State, training: Training) -> Replica:
-        return VARReplica(state)
+        return VARReplica(state, training.named_device)
 
     def groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
         """A link helps few series for few steps, so it stays unless validation is clearly against it."""
@@ -186,9 +191,9 @@ def _chunks(train: Panel, grouping: Grouping, levers: Levers, spec: LagSpec) -> 
 
 
 def _regression(
-    train: Panel, grouping: Grouping, levers: Levers, effects: Tensor, spec: LagSpec
+    train: Panel, grouping: Grouping, levers: Levers, effects: Tensor, spec: LagSpec, device: torch.device
 ) -> RidgeRegression:
-    data = GroupedSeries.of(Query(train, 0), grouping.members, levers, effects, usable_season(train))
+    data = GroupedSeries.of(Query(train, 0), grouping.members, levers, effects, usable_season(train), device)
     return RidgeRegression(data, spec, grouping)
 
 
@@ -200,11 +205,12 @@ def _fitted(
     choice: Candidate,
     horizon: int,
     weights: Tensor | None,
+    device: torch.device,
 ) -> System:
     """With the steps of all series weighted alike, by [1, time]."""
 
     def fit_groups(groups: slice) -> System:
-        regression = _regression(train, grouping.select(groups), levers, effects, choice.spec)
+        regression = _regression(train, grouping.select(groups), levers, effects, choice.spec, device)
         latest = None if weights is None else weights[:, -regression.rows.shape[-1] :]
         return regression.fit(choice.penalty, horizon, latest)
 
@@ -243,7 +249,8 @@ class VARReplica(TransformedReplica):
     takes_forced_values = True
     forced_values_note = "A VAR leaves out same-period effects: a forced value acts from the next step on."
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, device: torch.device = HOST) -> None:
+        """Its state stays on the host, and each chunk of it goes to the `device` for a forecast."""
         super().__init__(TargetTransform.restore(state["transform"]), state["notes"])
         self._state, self.system, self.levers = (
             state,
@@ -251,35 +258,36 @@ class VARReplica(TransformedReplica):
             Levers.restore(state["levers"]),
         )
         self.members: Tensor = state["members"]  # [groups, members] rows of the panel; -1 pads
+        self.device = device
 
     def predict(self, encoded: Encoded, uniforms: Uniforms) -> Prediction:
         query, size = encoded.query, self.members.shape[1]
         values = query.history.length * (1 + self.levers.usual.shape[1])
         per_group = size * (values + size * (len(self.system.past(query.horizon)) + query.horizon))
-        chunks = pool.chunks(len(self.members), VALUES_PER_CHUNK // per_group)
+        chunks = pool.chunks(len(self.members), chunk_factor(self.device) * VALUES_PER_CHUNK // per_group)
         moments = torch.cat(pool.run(lambda groups: self._moments(query, groups), chunks), 1).flatten(1, 2)
         mean, variance = moments[:, self.members.flatten().argsort()[-query.history.series :]]
         return Prediction.gaussian(mean, variance.sqrt(), encoded.log_scale)
 
     def _moments(self, query: Query, groups: slice) -> Tensor:
         """Standardised mean and variance [2, groups, members, horizon]."""
-        members, system = self.members[groups], self.system.select(groups)
+        members, system = self.members[groups], moved(self.system.select(groups), self.device)
         season, difference, covariate_lags = (
             self._state[key] for key in ("season", "difference", "covariate_lags")
         )
-        data = GroupedSeries.of(query, members, self.levers, self._state["effects"], season)
+        data = GroupedSeries.of(query, members, self.levers, self._state["effects"], season, self.device)
         explained, origin = data.explained[..., query.history.length :], torch.tensor([query.history.length])
         drive = system.drive(data.covariates_from(origin, query.horizon, difference, covariate_lags))
         forced = None
         if query.forced is not None:
-            forced = (query.forced[members] - explained).mT.where((members >= 0)[:, None], torch.nan)
+            forced = query.forced[members].where((members >= 0)[..., None], torch.nan)
+            forced = (forced.to(self.device) - explained).mT
         mean = system.roll(data.starts(origin, system.past(query.horizon)), drive, forced)
         variance = system.variance(query.horizon, forced)
         if "unshrunk" in self._state:
-            variance = variance.fmax(
-                System(*self._state["unshrunk"]).select(groups).variance(query.horizon, forced)
-            )
-        return torch.stack([mean[..., 0] + explained.mT, variance]).mT
+            unshrunk = moved(System(*self._state["unshrunk"]).select(groups), self.device)
+            variance = variance.fmax(unshrunk.variance(query.horizon, forced))
+        return torch.stack([mean[..., 0] + explained.mT, variance]).mT.cpu()
 
     def jackknife(self, train: Panel) -> list[Replica]:
         """On the same lags and links, in levels. A penalty or a naive weight would bias the interval."""
@@ -291,10 +299,12 @@ class VARReplica(TransformedReplica):
         shared = {key: value for key, value in self._state.items() if key != "unshrunk"} | {"difference": 0}
 
         def without(deletion: Deletion) -> Replica:
-            levers, effects = deletion.levers(self.levers, train, self.transform)
-            system = _fitted(train, grouping, levers, effects, choice, 1, deletion.weights)
+            levers, effects = deletion.levers(self.levers, train, self.transform, self.device)
+            system = moved(
+                _fitted(train, grouping, levers, effects, choice, 1, deletion.weights, self.device), HOST
+            )
             return VARReplica(
-                shared | {"system": tuple(system), "levers": levers.state(), "effects": effects}
+                shared | {"system": tuple(system), "levers": levers.state(), "effects": effects}, self.device
             )
 
         return pool.run(without, deletions(train))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cfbench.inference.linear_system import System
+from cfbench.inference.placement import moved
 from cfbench.models.linear.groups import MAX_ROWS, GroupedSeries, Grouping
 from cfbench.preprocessing.lags import LagFeatures
 
@@ -40,7 +41,8 @@ class RidgeRegression:
     """
 
     def __init__(self, data: GroupedSeries, spec: LagSpec, grouping: Grouping) -> None:
-        self.spec, values, drives, self.shrunk = spec, data.values, grouping.drives, grouping.shrunk()
+        self.spec, values, self.device = spec, data.values, data.values.device
+        drives, self.shrunk = moved((grouping.drives, grouping.shrunk()), self.device)
         length = values.shape[2]
         if spec.difference:
             values = values - LagFeatures.of([spec.difference]).read(values)[:, :, 0]
@@ -70,6 +72,7 @@ class RidgeRegression:
 
     def moments(self, row_weights: Tensor | None = None) -> Tensor:
         """Cross-products of the regressors and the target, with rows weighted by [groups, rows]."""
+        row_weights = moved(row_weights, self.device)
         return (self.rows if row_weights is None else self.rows * row_weights[:, None, None]) @ self.rows.mT
 
     def solve(self, moments: Tensor, penalty: Tensor | float) -> Tensor:
@@ -78,9 +81,8 @@ class RidgeRegression:
         if not self.pools:
             return _ridge(moments, shares, self.count)
         own, cross = self.sizes[:2]
-        alike = torch.ones(moments.shape[-1], dtype=torch.float64).index_fill_(
-            0, torch.arange(own, own + cross), 0
-        )
+        alike = moments.new_ones(moments.shape[-1])
+        alike[own : own + cross] = 0
         summed, fitted = moments.sum((0, 1)) * alike * alike[:, None], (self.count > 0).sum().clamp(min=1)
         common = _ridge(summed, shares.min() / fitted, self.count.sum())
         return _ridge(moments, shares, self.count, common)
@@ -99,11 +101,11 @@ class RidgeRegression:
             3, self.others[:, None].expand(-1, spec.order, -1, -1), cross.movedim(-1, 1)
         )
         lags = torch.tensor(spec.lags)
-        identity = torch.eye(members, dtype=torch.float64).expand(groups, -1, -1)
+        identity = torch.eye(members, dtype=torch.float64, device=self.device).expand(groups, -1, -1)
         if spec.difference:
             lags = torch.cat([lags, lags + spec.difference, torch.tensor([spec.difference])])
             weights = torch.cat([weights, -weights, identity[:, None]], 1)
-        distinct, place = lags.unique(return_inverse=True)
+        distinct, place = moved(lags.unique(return_inverse=True), self.device)
         merged = weights.new_zeros(groups, len(distinct), members, members).index_add_(1, place, weights)
         return System(distinct, merged.transpose(1, 2).contiguous(), intercept[..., 0], levers, identity)
 

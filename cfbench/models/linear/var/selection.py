@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+import torch
+
 from cfbench.data.panel import Panel
+from cfbench.inference.placement import HOST
 from cfbench.models.linear.backtest import Backtest, Candidate
 from cfbench.models.linear.groups import Grouping
 from cfbench.models.linear.var.regression import LagSpec
@@ -41,6 +44,7 @@ def choose(
     groupings: Sequence[Grouping],
     horizon: int,
     options: FixedSettings,
+    device: torch.device = HOST,
 ) -> Candidate:
     """One for the whole panel, in turn: seasonal lags, order and groups, covariate lags, naive weight.
 
@@ -51,7 +55,7 @@ def choose(
     orders = [p for p in (POOLED_ORDERS if has_levers else ORDERS) if p == 1 or 6 * p <= length]
     orders = orders if options.order is None else [options.order]
     penalties = [options.penalty] if options.penalty else POOLED_PENALTIES if has_levers else PENALTIES
-    backtest = Backtest(train, transform, levers, groupings, horizon, penalties)
+    backtest = Backtest(train, transform, levers, groupings, horizon, penalties, device)
 
     first_order, simplest = (
         orders[min(1, len(orders) - 1)],
