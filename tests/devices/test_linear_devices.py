@@ -66,7 +66,7 @@ def with_unit_roots():
 
 
 def nonlinear():
-    return cfbench.NonlinearAR(series=20, length=200).load(0).panel
+    return cfbench.NonlinearAR(law="threshold", series=20, length=200).load(0).panel
 
 
 # Each gives a panel, and the settings of any model that needs some to meet the case.
