@@ -10,6 +10,6 @@ run: ???
 samples: null
 seed: null # of the interventions and the sampling
 checks: null # whether to check the model's effects against the data's
-accelerator: auto
+accelerator: auto # cpu or gpu
 report: true # whether to write report.html
 trust: [] # classes from outside cfbench that the saved config may use

@@ -9,5 +9,5 @@ horizon: null # steps to forecast; by default the run's
 origin: null # a past date to forecast from, as the last one seen
 samples: 100 # paths for each series, from models that sample
 seed: 0
-accelerator: auto
+accelerator: auto # cpu or gpu
 trust: [] # classes from outside cfbench that the saved config may use

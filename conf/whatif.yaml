@@ -17,5 +17,5 @@ average: false # whether to give means in place of sums, as for a temperature
 report: true # whether to write report.html
 samples: 100 # paths for each series, from models that sample
 seed: 0
-accelerator: auto
+accelerator: auto # cpu or gpu
 trust: [] # classes from outside cfbench that the saved config may use

@@ -62,7 +62,7 @@ def whatif(
         times: a column to multiply the target by: "price" for revenue, "price-cost" for a margin.
         average: whether to give means in place of sums.
         trust: classes from outside cfbench that a folder's config may use.
-        accelerator: cpu or cuda, for a folder's networks.
+        accelerator: cpu or gpu, for a folder's models.
         workers: threads; by default one for each CPU.
         out: a folder to write the answer to, as `save` does.
     """

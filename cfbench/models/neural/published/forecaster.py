@@ -26,6 +26,8 @@ from cfbench.preprocessing.covariates import Coding
 from cfbench.preprocessing.seasons import gluonts_lags, usable_lags
 from cfbench.randomness import Uniforms
 
+WEIGHT_DECAY = 1e-8
+
 
 class PublishedModel(ReplicaModel):
     stackable = True
@@ -67,7 +69,7 @@ class Published(NetworkForecaster):
         return PublishedRecipe(self, train, horizon)
 
     def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
-        return torch.optim.Adam(parameters, lr, weight_decay=1e-8, fused=True)
+        return torch.optim.Adam(parameters, lr, weight_decay=WEIGHT_DECAY, fused=True)
 
     def scheduler(self, optimizer: torch.optim.Optimizer, total_steps: int) -> Any:
         return torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=10)

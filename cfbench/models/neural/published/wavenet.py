@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import cast
+from collections.abc import Iterable
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from torch.nn.functional import elu, linear
 from cfbench.errors import require_count
 from cfbench.models.neural.decoding import decode
 from cfbench.models.neural.heads import cross_entropy, log2_weights
-from cfbench.models.neural.published.forecaster import Published, PublishedModel
+from cfbench.models.neural.published.forecaster import WEIGHT_DECAY, Published, PublishedModel
 from cfbench.models.neural.published.windows import PublishedSpec, Reach, ScaledWindows
 from cfbench.models.neural.wavenet import DilatedStack, affine, convolution
 from cfbench.randomness import categorical_in_two_steps
@@ -153,6 +154,12 @@ class PublishedWaveNet(Published):
         if layers is not None:
             require_count("model.layers", layers, most=MOST_LAYERS)
         self.width, self.skip_width, self.layers, self.bins = width, skip_width, layers, bins
+
+    def optimizer(self, parameters: Iterable[Tensor], lr: float) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(parameters, lr, weight_decay=WEIGHT_DECAY, fused=True)
+
+    def scheduler(self, optimizer: torch.optim.Optimizer, total_steps: int) -> Any:
+        return torch.optim.lr_scheduler.ConstantLR(optimizer, factor=1.0)
 
     def model(self, spec: PublishedSpec) -> PublishedModel:
         layers = self.layers or min((2 * max(spec.season, spec.horizon) - 1).bit_length(), MOST_LAYERS)
