@@ -90,16 +90,21 @@ class BinnedHead(Head):
         return self.edges[bins].lerp(self.edges[bins + 1], uniforms[1]), weights @ self.centres / total
 
 
-def log2_weights(outputs: Tensor, prior: Tensor) -> Tensor:
-    """At most 0. Powers of 2 take a third of the time of powers of e."""
-    logs = torch.add(prior / math.log(2), outputs, alpha=1 / math.log(2))
+def log2_weights(outputs: Tensor, prior: Tensor | None) -> Tensor:
+    """At most 0. Powers of 2 take a third of the time of powers of e. Without a prior, `outputs` is spent."""
+    factor = 1 / math.log(2)
+    logs = outputs.mul_(factor) if prior is None else torch.add(prior / math.log(2), outputs, alpha=factor)
     return logs.sub_(logs.amax(-1, keepdim=True))
 
 
-def cross_entropy(outputs: Tensor, prior: Tensor, bins: Tensor) -> Tensor:
+def cross_entropy(outputs: Tensor, prior: Tensor | None, bins: Tensor) -> Tensor:
     """−log softmax(outputs + prior)[bins]."""
     if is_stacked.get():
-        return -(outputs + prior).log_softmax(-1).gather(-1, bins[..., None])[..., 0]
+        return (
+            -(outputs if prior is None else outputs + prior)
+            .log_softmax(-1)
+            .gather(-1, bins[..., None])[..., 0]
+        )
     return _CrossEntropy.apply(outputs, prior, bins)
 
 
@@ -107,7 +112,7 @@ class _CrossEntropy(torch.autograd.Function):
     """In one buffer. Torch's own fills four as large as the outputs, which can be most of a step."""
 
     @staticmethod
-    def forward(context: Any, outputs: Tensor, prior: Tensor, bins: Tensor) -> Tensor:
+    def forward(context: Any, outputs: Tensor, prior: Tensor | None, bins: Tensor) -> Tensor:
         logs, bins = log2_weights(outputs, prior), bins[..., None]
         chosen, weights = logs.gather(-1, bins), logs.exp2_()
         context.saved = weights, (total := weights.sum(-1, keepdim=True)), bins

@@ -65,7 +65,6 @@ class PublishedWaveNetModel(PublishedModel):
 
     edges: Tensor
     centres: Tensor
-    no_prior: Tensor
 
     def __init__(self, spec: PublishedSpec, width: int, skip_width: int, layers: int, bins: int) -> None:
         super().__init__()
@@ -83,7 +82,6 @@ class PublishedWaveNetModel(PublishedModel):
         centres = torch.linspace(-LAST_CENTRE * spec.has_negatives, LAST_CENTRE, bins, dtype=torch.float64)
         self.register_buffer("edges", ((centres[1:] + centres[:-1]) / 2).float(), False)
         self.register_buffer("centres", torch.cat([centres[:1], centres]).float(), False)
-        self.register_buffer("no_prior", torch.zeros(self.outputs), False)
 
     def scale(self, mean_size: Tensor, is_observed: Tensor) -> Tensor:
         return mean_size.where(mean_size > 0, 1.0)
@@ -113,7 +111,7 @@ class PublishedWaveNetModel(PublishedModel):
     def forward(self, windows: ScaledWindows) -> Tensor:
         """The horizon's cross-entropy. A step that is not observed counts as 0."""
         classes = self.classes(windows.values)[:, self.reach.history :]
-        losses = cross_entropy(self.logits(windows), self.no_prior, classes)
+        losses = cross_entropy(self.logits(windows), None, classes)
         return (losses * windows.scored[:, self.reach.inputs :]).mean()
 
     def sample(self, windows: ScaledWindows, uniforms: Tensor) -> tuple[Tensor, Tensor]:
@@ -125,7 +123,7 @@ class PublishedWaveNetModel(PublishedModel):
         paths, means = torch.empty_like(uniforms[:, 0]), torch.empty_like(uniforms[:, 0, :, 0])
 
         def draw(ahead: int, outputs: Tensor, fed_back: Tensor) -> None:
-            weights = log2_weights(outputs, self.no_prior).exp2_()
+            weights = log2_weights(outputs, None).exp2_()
             classes, total = categorical_in_two_steps(weights, uniforms[ahead, 0])
             paths[ahead], means[ahead] = self.centres[classes], (weights @ self.centres / total).mean(-1)
             fed_back.copy_(of_class[classes].movedim(-1, 0))
