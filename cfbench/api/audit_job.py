@@ -40,8 +40,7 @@ class AuditJob:
             losses = LossKeeper()
             replicas = self.fit(losses)
             results, config = self._audit(replicas), self._with_choices(replicas)
-            fits = {saved.REPLICAS: replicas, saved.REFITS: self.refit() if self.refit else []}
-            return self._result(results, config, fits.__getitem__, losses.curves)
+            return self._result(results, config, self._with_refits(replicas), losses.curves)
         dataset = self.dataset
         for note in dataset.notes:
             out.say(note)
@@ -62,9 +61,8 @@ class AuditJob:
                 out.say(f"{'Resuming' if resumed else 'Writing to'} {folder.path}")
                 replicas = self._saved_fit(folder, log)
                 results = self._audit(replicas)
-                fits = {saved.REPLICAS: replicas, saved.REFITS: self.refit() if self.refit else []}
-                load = fits.__getitem__
-                saved.save_replicas(folder, fits[saved.REFITS], saved.REFITS)
+                load = self._with_refits(replicas)
+                saved.save_replicas(folder, load(saved.REFITS), saved.REFITS)
                 saved.save_results(folder, results)
                 folder.finish()
             result = self._result(results, folder.config(), load, None, folder.path)
@@ -87,6 +85,10 @@ class AuditJob:
         folder.remove(CHECKPOINT)
         folder.record(data_seed=self.data_seed, replicas_differ_by=self.replicas_differ_by)
         return replicas
+
+    def _with_refits(self, replicas: Sequence[Replica]) -> Callable[[str], Sequence[Replica]]:
+        """Both fits, by the name of their file."""
+        return {saved.REPLICAS: replicas, saved.REFITS: self.refit() if self.refit else []}.__getitem__
 
     def _with_choices(self, replicas: Sequence[Replica]) -> dict[str, Any]:
         """A list of different models has no one choice to show."""

@@ -32,12 +32,14 @@ class ResidualLayer(nn.Module):
         self.skip, self.residual = nn.Linear(width, skip_width), None if is_last else nn.Linear(width, width)
 
     def forward(self, now: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
-        on_earlier, on_now = self.gates.weight.chunk(2, 1)
-        signal, gate = convolution(on_now, on_earlier, self.gates.bias, now, earlier).chunk(2)
-        gated = (2 * (2 * signal).sigmoid_() - 1) * gate.sigmoid()  # tanh, from the much cheaper sigmoid
-        return now if self.residual is None else now + affine(
-            self.residual.weight, self.residual.bias, gated
-        ), gated
+        """The next layer's input, and u ÷ 2: tanh(x) ÷ 2 = σ(2x) − ½ is much cheaper than tanh."""
+        weight, bias = (torch.cat([2 * one[: len(now)], one[len(now) :]]) for one in self.gates.parameters())
+        on_earlier, on_now = weight.chunk(2, 1)
+        signal, gate = convolution(on_now, on_earlier, bias, now, earlier).sigmoid_().chunk(2)
+        halved = (signal - 0.5) * gate
+        if self.residual is None:
+            return now, halved
+        return now.addmm(2 * self.residual.weight, halved).add_(self.residual.bias[:, None]), halved
 
 
 class ResidualStack(DilatedStack):
@@ -52,7 +54,7 @@ class ResidualStack(DilatedStack):
         """The sum of the layers' skip connections is one product."""
         parts = [cast(ResidualLayer, layer).skip for layer in self.layers]
         weight, bias = (
-            torch.cat([one.weight for one in parts], 1),
+            2 * torch.cat([one.weight for one in parts], 1),
             torch.stack([one.bias for one in parts]).sum(0),
         )
         return elu(

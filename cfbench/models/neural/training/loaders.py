@@ -13,7 +13,7 @@ from cfbench.models.neural.recipe import UNIFORMS_PER_WINDOW, Sampler
 from cfbench.randomness import counter_uniforms, key_to_seed, stream
 
 # A batch takes many small operations, so those of several steps are made together.
-VALUES_AT_ONCE = {"cpu": 2_000_000, "cuda": 200_000_000}
+VALUES_AT_ONCE = {"cpu": 2_000_000, "cuda": 50_000_000}
 MOST_STEPS_AT_ONCE = {"cpu": 8, "cuda": 50}
 MOST_BLOCKS_AT_ONCE = 4  # of such steps, in a CPU's threads
 
