@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands as the job grows, start-up included.
 
-    python -m benchmarks.scaling [sizes] [traffic] [commands]
+    python -m benchmarks.scaling [sizes] [full] [commands]
 
 Training takes the same time a step at any size, so networks train for 20 steps here.
 """
@@ -54,10 +54,15 @@ def sizes(folder: Path) -> None:
     show(rows)
 
 
-def traffic(folder: Path) -> None:
-    """A made-up panel of the full traffic data's size, with its seven windows."""
-    data = [*wide_file(folder, 862, 17_544), "dataset.horizon=24", "dataset.windows=7", *BRIEF]
-    show([{"model": m, **cost(folder, "train", f"model={m}", *data)._asdict()} for m in ("wavenet", "var")])
+def full(folder: Path) -> None:
+    """Made-up panels of the full electricity and traffic data's sizes, with their seven windows."""
+    for series, length in ((321, 26_304), (862, 17_544)):
+        data = [*wide_file(folder, series, length), "dataset.horizon=24", "dataset.windows=7", *BRIEF]
+        costs = {
+            model: cost(folder, "train", f"model={model}", *data)
+            for model in ("wavenet", "deepar_published", "var")
+        }
+        show([{"series": series, "model": model, **one._asdict()} for model, one in costs.items()])
 
 
 def commands(folder: Path) -> None:
@@ -80,7 +85,7 @@ def commands(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sizes, traffic, commands)}
+    parts = {part.__name__: part for part in (sizes, full, commands)}
     with tempfile.TemporaryDirectory() as scratch:
         for chosen in sys.argv[1:] or parts:
             parts[chosen](Path(scratch))
