@@ -4,8 +4,9 @@
         [--accelerator gpu] [--summed] [--out DIR]
 
 The protocol is two trainings, and 100 paths of every series under three conditions. Each side runs it at its
-defaults with all cores, in a fresh process. On a CPU that takes GluonTS hours; with `--summed` its time is
-summed from a sample of its steps and series instead, without its start-up. `--out` keeps the runs.
+defaults with all cores, in a fresh process. On a CPU that takes GluonTS hours; with `--summed`, its time
+and the published networks' are summed from a sample of steps and series instead, without start-up. `--out`
+keeps the runs.
 """
 
 from __future__ import annotations
@@ -48,26 +49,23 @@ def measured(dataset: str, folder: Path, *settings: str) -> dict[str, object]:
     return {**cost._asdict(), **scores["value"][["wql", "mase"]]}
 
 
-def summed(name: str, network: str, accelerator: str) -> dict[str, object]:
-    """Seconds for GluonTS's two trainings and six passes over every window."""
-    dataset, stamps = datasets.load(name), []
+def summed(name: str, model: str, sizes: list[str], accelerator: str) -> dict[str, object]:
+    """Seconds for two trainings and six passes over every window. Ours train two replicas side by side."""
+    dataset, stamps, at_once = datasets.load(name), [], 1 if "gluonts" in model else 2
     training = cfbench.Training(WARM_STEPS + TIMED_STEPS, accelerator=accelerator)
-    model, query = (
-        datasets.built("model", f"model=gluonts_{network}"),
-        dataset.query(0).select(slice(TIMED_SERIES)),
-    )
+    query = dataset.query(0).select(slice(TIMED_SERIES))
     uniforms = Uniforms.keyed(0, 0, query.history.ids, 100)
     with (
         pool.workers(),
         progress.shown_on(lambda *_: nullcontext(lambda _: stamps.append(time.perf_counter()))),
     ):
-        (replica,) = model.fit(dataset.train, FitSettings(dataset.horizon, 1, training=training))
+        forecaster = datasets.built("model", f"model={model}", *sizes)
+        replica = forecaster.fit(dataset.train, FitSettings(dataset.horizon, at_once, training=training))[0]
         sampling = (
             seconds(lambda: replica.forecast(query, uniforms)) * dataset.panel.series / query.history.series
         )
-    return {
-        "seconds": 2 * GLUONTS_STEPS * np.diff(stamps[WARM_STEPS:]).mean() + 6 * dataset.windows * sampling
-    }
+    steps = 2 * GLUONTS_STEPS / at_once
+    return {"seconds": steps * np.diff(stamps[WARM_STEPS:]).mean() + 6 * dataset.windows * sampling}
 
 
 def race(dataset: str, network: str, flags: argparse.Namespace, folder: Path) -> list[dict[str, object]]:
@@ -83,12 +81,10 @@ def race(dataset: str, network: str, flags: argparse.Namespace, folder: Path) ->
     for seed in flags.seeds:
         for model, sizes in sides.items():
             settings = f"model={model}", *sizes, f"seed={seed}", f"trainer.accelerator={flags.accelerator}"
-            is_summed = flags.summed and model == baseline
-            cost = (
-                summed(dataset, network, flags.accelerator)
-                if is_summed
-                else measured(dataset, folder, *settings)
-            )
+            if flags.summed and model != network:
+                cost = summed(dataset, model, sizes, flags.accelerator)
+            else:
+                cost = measured(dataset, folder, *settings)
             rows.append({"model": model, **cost})
             print(f"{dataset}, seed {seed}: {model} took {cost['seconds']:.1f} s", file=sys.stderr)
     means = pd.DataFrame(rows).groupby("model", sort=False).mean()

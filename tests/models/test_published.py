@@ -15,6 +15,7 @@ from cfbench.data.edits import Query
 from cfbench.data.panel import Covariate
 from cfbench.models.external.gluonts_fields import entries
 from cfbench.models.neural.published.windows import RawSeries
+from cfbench.models.neural.training.loaders import BatchSource
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 
@@ -231,10 +232,24 @@ def test_windows_start_anywhere_that_leaves_a_whole_horizon():
     steps = torch.arange(1.0, 41).double().repeat(2, 1)
     steps[1, :20] = torch.nan
     recipe = cfbench.PublishedDeepAR().recipe(panel_of(steps), 5)
-    windows = recipe.sampler(0, 40, CPU, training=True)(Uniforms.keyed(0, 0, "abcde", 5200).draw().double())
+    windows = recipe.sampler(0, 40, CPU, training=True)(
+        Uniforms.keyed(0, 0, "abcde", 5200).draw().double(), None
+    )
     origins = (windows.values[:, -5] * windows.scale).round().long() - 1
     expected = [100] * 20 + [200] * 16  # the later origins are in both series
     assert stats.chisquare(origins.bincount(), expected).pvalue > 0.01
+
+
+def test_training_passes_through_the_series_in_turn():
+    panel = panel_of(torch.arange(1.0, 13).double()[:, None].repeat(1, 400))
+    recipe = cfbench.PublishedDeepAR().recipe(panel, 5)
+    batches = BatchSource(recipe.sampler(0, 400, CPU, training=True), 0, 20, 4, CPU)(range(4))
+    assert [batch.examples.scale.unique().round().tolist() for batch in batches] == [
+        [1, 2, 3, 4],
+        [5, 6, 7, 8],
+        [9, 10, 11, 12],
+        [1, 2, 3, 4],
+    ]
 
 
 def test_a_past_covariate_is_said_to_be_ignored():

@@ -18,11 +18,12 @@ from cfbench.models.neural.training.manners import PlainSignals, lightning_hushe
 
 class _Watcher(lightning.Callback):
     def __init__(self, advance: progress.Advance) -> None:
-        self.advance, self.losses = advance, list[Tensor]()
+        self.advance, self.losses = advance, list[Tensor | float]()
         self.error: BaseException | None = None
 
     def on_train_batch_end(self, trainer: Any, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        self.losses.append(outputs["loss"])
+        # A GPU would wait for the number, and on a CPU thousands of small tensors would fragment the memory.
+        self.losses.append(float(loss) if (loss := outputs["loss"]).is_cpu else loss)
         self.advance(1)
 
     def on_exception(self, _trainer: Any, _module: Any, exception: BaseException) -> None:

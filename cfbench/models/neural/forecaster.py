@@ -135,7 +135,7 @@ class TunedRecipe(Recipe):
             Batches(dataset, self.train, start, stop, self.network.slips * training),
             self.model(0, 0),
         )
-        return lambda uniforms: model.examples(*batches.draw(uniforms))
+        return lambda uniforms, places: model.examples(*batches.draw(uniforms))
 
     def replica(self, model: Model, device: torch.device) -> Replica:
         return NeuralReplica(model, self.transform, self.horizon, device)

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from cfbench.data.panel import Panel
 from cfbench.models.interface import FitSettings, Forecaster, Replica
 
-# Uniforms [`UNIFORMS_PER_WINDOW`, windows] to a named tuple of tensors [windows, ...]
-Sampler = Callable[[Tensor], Any]
+# From uniforms [`UNIFORMS_PER_WINDOW`, windows], and in training each window's place [windows] in the
+# endless sequence of them, to a named tuple of tensors [windows, ...].
+Sampler = Callable[[Tensor, Tensor | None], Any]
 UNIFORMS_PER_WINDOW = 5
 VALIDATION_SHARE = 0.15
 

@@ -105,7 +105,11 @@ class PublishedRecipe(Recipe):
         return self.network.build(self.spec, seed, replica)
 
     def sampler(self, start: int, stop: int, device: torch.device, training: bool) -> Sampler:
-        """Every origin with a whole horizon after it is as likely, from a series' very first step on."""
+        """Every origin with a whole horizon after it is as likely, from a series' very first step on.
+
+        As GluonTS does, training passes through the series in turn, for one window of each on average. That
+        matters: in a mixed batch, the smoothest series' large gradients would have all the others' clipped.
+        """
         model, horizon = self.model(0, 0), self.spec.horizon
         series = RawSeries(Query(self.train, 0), self.spec, model.reach, horizon, device)
         earliest = self.train.first_observed().clamp(start, stop - 1)
@@ -114,8 +118,9 @@ class PublishedRecipe(Recipe):
         offsets = torch.arange(-model.reach.inputs, horizon)
         origins = Origins(weights, earliest, choices, offsets, start, stop).to(device)
 
-        def examples(uniforms: Tensor) -> ScaledWindows:
-            rows, columns, counted = origins.draw(uniforms[:2])
+        def examples(uniforms: Tensor, places: Tensor | None) -> ScaledWindows:
+            which = uniforms[0] if places is None else (places / self.train.series).frac()
+            rows, columns, counted = origins.draw(torch.stack([which, uniforms[1]]))
             return series.windows(rows, columns, model.scale, counted)
 
         return examples

@@ -86,7 +86,9 @@ class ForecastDataModule(lightning.LightningDataModule):
         if not self.validates:
             return []
         sampler = self.recipe.sampler(self.split, self.recipe.train.length, self._device, training=False)
-        examples = sampler(window_uniforms(VALIDATION_WINDOWS, self.seed, "validation").to(self._device))
+        examples = sampler(
+            window_uniforms(VALIDATION_WINDOWS, self.seed, "validation").to(self._device), None
+        )
         return OneBatch(
             Batch(examples._make(part.expand(self.replicas, *part.shape) for part in examples), 0)
         )

@@ -37,13 +37,18 @@ class BatchSource:
             [key_to_seed(seed, replica, "batch") for replica in range(replicas)], device=device
         )
         values = (
-            sum(part.numel() for part in sampler(window_uniforms(1, "probe").to(device))) * size * replicas
+            sum(part.numel() for part in sampler(window_uniforms(1, "probe").to(device), None))
+            * size
+            * replicas
         )
         kind = "cpu" if self.keys.is_cpu else "cuda"
         self.at_once = min(max(VALUES_AT_ONCE[kind] // values, 1), MOST_STEPS_AT_ONCE[kind])
 
     def __call__(self, numbers: range) -> list[Batch]:
-        examples, shape = self.sampler(self._uniforms(numbers)), (len(numbers), len(self.keys), self.size)
+        uniforms, shape = self._uniforms(numbers), (len(numbers), len(self.keys), self.size)
+        batches = torch.arange(numbers.start, numbers.stop, numbers.step, device=uniforms.device)
+        places = self.size * (batches[:, None] + uniforms[0].view(len(numbers), -1))
+        examples = self.sampler(uniforms, places.flatten())
         parts = zip(*(part.unflatten(0, shape) for part in examples), strict=True)
         return list(map(Batch, map(examples._make, parts), numbers))
 
