@@ -244,12 +244,8 @@ def test_training_passes_through_the_series_in_turn():
     panel = panel_of(torch.arange(1.0, 13).double()[:, None].repeat(1, 400))
     recipe = cfbench.PublishedDeepAR().recipe(panel, 5)
     batches = BatchSource(recipe.sampler(0, 400, CPU, training=True), 0, 20, 4, CPU)(range(4))
-    assert [batch.examples.scale.unique().round().tolist() for batch in batches] == [
-        [1, 2, 3, 4],
-        [5, 6, 7, 8],
-        [9, 10, 11, 12],
-        [1, 2, 3, 4],
-    ]
+    series = [(windows.values[..., -1] * windows.scale).round().unique().tolist() for windows, _ in batches]
+    assert series == [[1, 2, 3, 4], [5, 6, 7, 8], [9, 10, 11, 12], [1, 2, 3, 4]]
 
 
 def test_a_past_covariate_is_said_to_be_ignored():
