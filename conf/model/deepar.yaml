@@ -1,7 +1,7 @@
 # An LSTM over lagged values, with a Student-t output.
 _target_: cfbench.DeepAR
 width: 40
-layers: 1
+layers: 2
 dropout: 0.0
 context: null # steps read before the forecast; by default from the season
 target: auto # level, or change over one season

@@ -46,7 +46,7 @@ def fitted(model, panel, horizon=5, steps=5, **training):
 
 
 @pytest.mark.parametrize("target", ["level", "change"])
-@pytest.mark.parametrize("network", [*NETWORKS, partial(cfbench.DeepAR, layers=3)])
+@pytest.mark.parametrize("network", [*NETWORKS, partial(cfbench.DeepAR, layers=1)])
 def test_sample_paths_are_what_the_forward_pass_draws_from_them(network, target, monkeypatch):
     """Written into the data, a path must be drawn again by one whole pass with the same uniforms."""
     monkeypatch.setattr("cfbench.models.neural.decoding.LEAST_FEEDBACK", torch.inf)  # barely trained

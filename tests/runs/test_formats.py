@@ -64,8 +64,6 @@ def test_an_interrupted_run_resumes_with_the_settings_that_it_had(tmp_path, monk
     command = ["train", "model=deepar", "model.width=4", "dataset=file", "dataset.path=sales.csv"]
     command += ["dataset.horizon=3", "trainer.max_steps=20", "samples=8", "intervention=[within_ts]"]
     command += ["report=false", "out=deepar"]
-    assert main(command) == 1 and "model.layers" in capsys.readouterr().err
-    command += ["model.layers=2"]  # as the changelog says
     assert main([*command, "model.dropout=0.1"]) == 1 and "model.dropout" in capsys.readouterr().err
     assert main(command) == 0
     assert json.loads((run / "run.json").read_text())["format_version"] == 3

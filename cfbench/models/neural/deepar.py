@@ -19,8 +19,6 @@ from cfbench.preprocessing.target import ADJUSTMENTS
 
 
 class DeepARNetwork(StepNetwork):
-    """Dropout acts between the layers, or after the only one."""
-
     stackable = True
 
     def __init__(self, sizes: Sizes, layers: int, dropout: float, hidden: int | None = None) -> None:
@@ -36,8 +34,7 @@ class DeepARNetwork(StepNetwork):
         hidden = inputs.transpose(0, 1)
         for depth, layer in enumerate(self.layers):
             hidden = lstm(cast(nn.LSTM, layer), self.dropout(hidden) if depth else hidden)[0]
-        hidden = hidden[-steps:] if len(self.layers) > 1 else self.dropout(hidden[-steps:])
-        return self.output(hidden).transpose(0, 1)
+        return self.output(hidden[-steps:]).transpose(0, 1)
 
     def _states(self, context: Tensor) -> Tensor:
         """Each layer's hidden state and cell after the context [2, layers, series, width]."""
@@ -83,7 +80,7 @@ class DeepAR(Neural):
     def __init__(
         self,
         width: int = 40,
-        layers: int = 1,
+        layers: int = 2,
         dropout: float = 0.0,
         context: int | None = None,
         target: str = "auto",

@@ -40,7 +40,7 @@ class PublishedDeepAR(Published):
         if context is not None:
             require_count("model.context", context, most=10_000)
         self.context = context
-        self.network = partial(DeepARNetwork, layers=layers, dropout=dropout * (layers > 1), hidden=width)
+        self.network = partial(DeepARNetwork, layers=layers, dropout=dropout, hidden=width)
 
     def model(self, spec: PublishedSpec) -> PublishedModel:
         context = self.context or spec.horizon
