@@ -5,7 +5,7 @@ from pathlib import Path
 from cfbench.cli.compose import compose_jobs, hydra_for, parse
 from cfbench.cli.overrides import quoted
 from cfbench.models.neural.forecaster import Neural
-from cfbench.models.neural.published.forecaster import Published
+from cfbench.models.neural.published.forecaster import PublishedNetwork
 
 ROOT = Path(__file__).parents[1]
 
@@ -26,7 +26,7 @@ def run_python(blocks, request):
     (folder / "datasets").symlink_to(ROOT / "datasets")
     monkeypatch.chdir(folder)
     monkeypatch.setattr(Neural, "most_steps", 5)
-    monkeypatch.setattr(Published, "most_steps", 5)
+    monkeypatch.setattr(PublishedNetwork, "most_steps", 5)
     names = {"__name__": "example"}
     for block in blocks:
         exec(compile(block, "example", "exec"), names)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cfbench.errors import require_count, require_share
 from cfbench.models.neural.deepar import DeepARNetwork
-from cfbench.models.neural.published.forecaster import Published, PublishedModel
+from cfbench.models.neural.published.forecaster import PublishedModel, PublishedNetwork
 from cfbench.models.neural.published.lagged import LEAST_SCALE, LaggedModel
 from cfbench.models.neural.published.windows import PublishedSpec, ScaledWindows
 
@@ -22,7 +22,7 @@ class PublishedDeepARModel(LaggedModel):
         return (self.losses(windows, windows.scored.shape[1]) * windows.scored).mean()
 
 
-class PublishedDeepAR(Published):
+class PublishedDeepAR(PublishedNetwork):
     """A `context` of None is the horizon."""
 
     def __init__(

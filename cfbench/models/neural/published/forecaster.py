@@ -47,7 +47,7 @@ class PublishedModel(ReplicaModel):
         """
 
 
-class Published(NetworkForecaster):
+class PublishedNetwork(NetworkForecaster):
     """100 epochs of 50 batches, of which the one with the least training loss is kept."""
 
     most_steps = 5000
@@ -84,7 +84,7 @@ class Published(NetworkForecaster):
 
 
 class PublishedRecipe(Recipe):
-    def __init__(self, network: Published, train: Panel, horizon: int) -> None:
+    def __init__(self, network: PublishedNetwork, train: Panel, horizon: int) -> None:
         clock = train.clock
         self.network, self.train = network, train
         self.spec = PublishedSpec(

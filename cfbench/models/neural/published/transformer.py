@@ -15,7 +15,7 @@ from cfbench.data import masked
 from cfbench.errors import InputError, require_count, require_share
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
-from cfbench.models.neural.published.forecaster import Published, PublishedModel
+from cfbench.models.neural.published.forecaster import PublishedModel, PublishedNetwork
 from cfbench.models.neural.published.lagged import LEAST_SCALE, LaggedModel
 from cfbench.models.neural.published.windows import PublishedSpec, ScaledWindows
 
@@ -145,7 +145,7 @@ class PublishedTransformerModel(LaggedModel):
         return masked.mean(self.losses(windows, scored.shape[1]), scored).mean()
 
 
-class PublishedTransformer(Published):
+class PublishedTransformer(PublishedNetwork):
     """A `context` of None is the horizon."""
 
     def __init__(

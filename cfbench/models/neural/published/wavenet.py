@@ -12,7 +12,7 @@ from torch.nn.functional import elu, linear
 from cfbench.errors import require_count
 from cfbench.models.neural.decoding import decode
 from cfbench.models.neural.heads import cross_entropy, log2_weights
-from cfbench.models.neural.published.forecaster import WEIGHT_DECAY, Published, PublishedModel
+from cfbench.models.neural.published.forecaster import WEIGHT_DECAY, PublishedModel, PublishedNetwork
 from cfbench.models.neural.published.windows import PublishedSpec, Reach, ScaledWindows
 from cfbench.models.neural.wavenet import DilatedStack, affine, convolution
 from cfbench.randomness import categorical_in_two_steps
@@ -136,7 +136,7 @@ class PublishedWaveNetModel(PublishedModel):
         return paths, means
 
 
-class PublishedWaveNet(Published):
+class PublishedWaveNet(PublishedNetwork):
     """With `layers` of None it sees two horizons and two seasons, or two weeks of hourly data."""
 
     def __init__(
