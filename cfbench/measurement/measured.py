@@ -25,6 +25,7 @@ from cfbench.randomness import stream
 
 FEWEST_BLOCKS, USUAL_BLOCKS, MOST_CELLS = 4, 40, 400_000
 FITTED_ROWS, ROWS_PER_CHUNK = 30_000, 1 << 15
+OWN_PAST_ROWS = 2_000_000
 FEWEST_ROWS = 3  # for each regressor
 ROUNDING = 1e-6  # a column that varies by less, on its own scale, is constant
 # Of the variance of a column's changes. Below it, what is left of a lever is the regression's own error.
@@ -97,6 +98,8 @@ def measure(controls: Controls, projection: Projection) -> Measured | Cause:
     if usable.sum(1).max() > 1 and not (std > ROUNDING).any():
         return "constant"
     usable &= (std > ROUNDING)[:, None]
+    if projection.step:
+        _thin(usable)
     if usable.any(0).sum() < FEWEST_BLOCKS * steps:
         return "few_dates"
     rows = Rows.of(usable, controls)
@@ -138,6 +141,16 @@ def measure(controls: Controls, projection: Projection) -> Measured | Cause:
         else None,
         cells=torch.stack([departures, squares[..., peak] / totals[peak]]),
     )
+
+
+def _thin(usable: Tensor) -> None:
+    """Keep every so many of the series, for about `OWN_PAST_ROWS` rows of `usable` [series, time].
+
+    The target surprises at every step, so more rows would only take memory. A lever may move in few series.
+    """
+    series = usable.any(1).nonzero()[:, 0]
+    every = min(-(-int(usable.count_nonzero()) // OWN_PAST_ROWS), len(series) // FEWEST_SERIES)
+    usable[series[torch.arange(len(series)) % max(every, 1) > 0]] = False
 
 
 def _partialled(controls: Controls, projection: Projection, rows: Rows) -> Partialled | None:

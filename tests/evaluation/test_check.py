@@ -363,3 +363,14 @@ def test_a_sweep_names_the_model_that_does_not_respond_and_gives_it_no_rank(tmp_
         pd.read_csv(tmp_path / "report/tables/leaderboard.csv").groupby("model")["robustness_rank"].first()
     )
     assert np.isnan(board["deaf"])
+
+
+def test_a_huge_panels_own_past_is_measured_on_some_of_its_series(monkeypatch):
+    monkeypatch.setattr("cfbench.measurement.measured.OWN_PAST_ROWS", 8000)
+    values = noise(100, 300)
+    for step in range(1, 300):
+        values[:, step] += 0.6 * values[:, step - 1]
+    dataset = hold_out("ar", panel_of(values), 3)
+    assert Sources(dataset).of_own_past.measured.surprises.any(1).sum() == 25
+    row = row_of(checked(cfbench.VAR(), dataset), "y")
+    assert row["measured_low"] < 0.6 < row["measured_high"] and row["ratio"] == pytest.approx(1, abs=0.1)
