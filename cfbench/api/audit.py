@@ -23,10 +23,9 @@ from cfbench.evaluation.interventions import Intervention, standard_intervention
 from cfbench.evaluation.metrics import Metric, standard_metrics
 from cfbench.measurement.cross_effects import with_rivals_found
 from cfbench.models.corrected.forecaster import Corrected, corrected
-from cfbench.models.external.ensemble import ExternalEnsemble, as_forecaster, name_of
+from cfbench.models.external.ensemble import as_forecaster, name_of
 from cfbench.models.external.leakage import TrainedUntil, unseen
 from cfbench.models.interface import CheckpointStore, FitSettings, Replica, Training
-from cfbench.models.neural.trained import TrainedNetworks
 from cfbench.runs import saved
 from cfbench.runs.folder import MANIFEST
 
@@ -83,17 +82,7 @@ def audit(
         forecaster, levers = forecaster.given, names_in([*forecaster.levers, *levers])
     require_choice("refit", refit, (True, False))
     model = as_forecaster(forecaster, trained_until, not layout.get("id") and _has_integer_ids(data))
-    if isinstance(model, ExternalEnsemble) and (len(model.members) > 1 or model.is_fitted[0]):
-        if replicas not in (None, len(model.members)):
-            raise InputError(
-                f"replicas={replicas} needs a single forecaster that can be trained. Here each of the "
-                f"{len(model.members)} given is one replica."
-            )
-        replicas = len(model.members)
-    if isinstance(model, TrainedNetworks):
-        if refit or replicas not in (None, len(model.replicas)):
-            raise InputError("A trained ForecastModule has its replicas. Drop replicas= and refit=.")
-        replicas = len(model.replicas)
+    replicas = model.replica_count(replicas, refit)
     audit_settings = AuditSettings(
         by_name("interventions", interventions, standard_interventions(), Intervention),
         by_name("metrics", metrics, standard_metrics(), Metric),
@@ -120,7 +109,7 @@ def audit(
     sizes = {"horizon": dataset.horizon, "windows": dataset.windows}
     config = {
         "name": name or name_of(model),
-        "model": model.settings() if isinstance(model, ExternalEnsemble | TrainedNetworks) else model,
+        "model": model.described(),
         "dataset": data if isinstance(data, specs.Described) else sizes | layout,
         **({"rivals": layout["rivals"]} if isinstance(data, specs.Described) and layout else {}),
         "intervention": audit_settings.interventions,

@@ -10,7 +10,7 @@ import pandas as pd
 from cfbench import progress
 from cfbench.api.output import Output, config_for
 from cfbench.errors import require_choice
-from cfbench.models.interface import Training
+from cfbench.models.training import ACCELERATORS, Training
 from cfbench.report import bounds_figures, style
 from cfbench.runs.files import write_table
 from cfbench.runs.folder import Folder
@@ -34,7 +34,7 @@ def run_study(name: str, study: Any, draw: Callable[..., Any] | None, seed: int,
 def run_bounds(
     designs: Mapping[str, Design], formats: Sequence[str], out: Output, accelerator: str = "auto"
 ) -> Folder:
-    require_choice("accelerator", accelerator, ("auto", "cpu", "gpu", "cuda"))
+    require_choice("accelerator", accelerator, ACCELERATORS)
     device = Training(accelerator=accelerator).named_device
     for format in formats:
         require_choice("formats", format, style.FORMATS)

@@ -166,7 +166,7 @@ class _Task:
         number, settings = HydraConfig.get().job.num, plain(config)
         name = self.earlier_jobs.get(settings_hash(settings)) or folder_name(self.command, settings)
         settings["out"] = str(self.root / name)
-        if "group" in (settings.get("logger") or ()):
+        if (settings.get("logger") or {}).get("_target_", "").endswith(".WandbLogger"):
             settings["logger"]["group"] = settings["logger"].get("group") or self.root.resolve().name
         # Jobs that share a terminal each print in one piece, when they end.
         held, cause = io.StringIO(), None

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.panel import Panel
 from cfbench.measurement.variables import Variable
@@ -24,6 +25,7 @@ SEASON_HARMONICS = 12  # a season of up to twice as many steps is fitted exactly
 OTHER_REGRESSORS = 160  # shared by the covariates that are not being checked
 LEAST_KEPT = 0.3  # of the rows, by `Controls.complete`
 YEAR_DAYS = 365.25
+VALUES_PER_CHUNK = 1_000_000
 
 
 class Term(NamedTuple):
@@ -132,28 +134,45 @@ class Controls:
 
     def _line(self, variable: Variable, name: str) -> Tensor:
         if (variable, name) not in self._lines:
-            values = self._statistic(variable, name)
             mode = "constant" if name == "observed" else "replicate"
-            self._lines[variable, name] = pad(values.float(), (self.reach, self.steps), mode).flatten()
+            chunks = pool.chunks(self.panel.series, VALUES_PER_CHUNK // self.panel.length)
+            parts = [variable.select(rows) for rows in chunks]
+            # About the panel's mean, which keeps float32's digits for the changes.
+            total, count = torch.stack([_summed(_scaled(part, name)) for part in parts]).sum(0)
+            lines = (self._statistic(_scaled(part, name) - total / count, name).float() for part in parts)
+            padded = [pad(line, (self.reach, self.steps), mode) for line in lines]
+            self._lines[variable, name] = torch.cat(padded).flatten()
         return self._lines[variable, name]
 
-    def _statistic(self, variable: Variable, name: str) -> Tensor:
-        """[series, time], each from the values up to its own step."""
-        observed = ~variable.raw.isnan()
+    def forget(self) -> None:
+        """Free the lines, which take several times a panel's memory. They are made again when read."""
+        self._lines.clear()
+
+    def _statistic(self, values: Tensor, name: str) -> Tensor:
+        """[series, time], each from the values up to its own step. Those are NaN in gaps."""
+        observed, values = ~values.isnan(), values.where(~values.isnan(), 0.0)
         if name == "observed":
             return observed
-        is_logs = name == "logs"
-        observed = variable.raw > 0 if is_logs else observed
-        values = (variable.raw / variable.size).log() if is_logs else variable.scaled(variable.raw)
-        # About the panel's mean, which keeps float32's digits for the changes.
-        values = (values - values[observed].mean()).where(observed, 0.0)
-        if is_logs or name == "values":
+        if name in ("logs", "values"):
             first = values.gather(1, observed.byte().argmax(1, keepdim=True))
             carried = masked.carried_forward(values, observed)
             return carried.where(~carried.isnan(), first)
         season, span = (self.season, 0) if name == "seasonal mean" else (1, int(name.split()[1]))
         sums, counts = (_running_sum(part, season, span) for part in (values, observed.double()))
         return masked.carried_forward(sums / counts.clamp(min=1), counts > 0.5).nan_to_num(0.0)
+
+
+def _scaled(variable: Variable, name: str) -> Tensor:
+    """What the line of that name is made from [series, time]; NaN in gaps."""
+    raw = variable.raw
+    if name == "observed":
+        return 0 * raw
+    return (raw.where(raw > 0, torch.nan) / variable.size).log() if name == "logs" else variable.scaled(raw)
+
+
+def _summed(values: Tensor) -> Tensor:
+    """The sum and the number of those that are not NaN."""
+    return torch.stack([values.nansum(), (~values.isnan()).count_nonzero()])
 
 
 def _running_sum(values: Tensor, season: int, span: int) -> Tensor:

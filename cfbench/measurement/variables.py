@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -58,6 +58,9 @@ class Variable:
             return [cls(name, name, raw, "indicator", no, one)]
         positive = not (raw <= 0).any()
         return [cls(name, name, raw, "log" if positive else "size", no | positive, cls.size_of(raw))]
+
+    def select(self, rows: slice) -> Variable:
+        return replace(self, raw=self.raw[rows], logged=self.logged[rows], size=self.size[rows])
 
     @property
     def discrete(self) -> bool:

@@ -133,6 +133,14 @@ class Forecaster(Described, ABC):
     clip_norm = 1.0  # of a gradient, where it takes gradient steps and `Training` names none
     is_described = True  # False where it holds a user's object, which a config only names
 
+    def replica_count(self, asked: int | None, refit: bool = False) -> int | None:
+        """How many replicas a job gets. A forecaster that comes with its own refuses any other number."""
+        return asked
+
+    def described(self) -> Any:
+        """What a run's config describes, and builds the model from again."""
+        return self
+
     @abstractmethod
     def fit(self, train: Panel, settings: FitSettings) -> list[Replica]:
         """`settings.replicas` replicas, or just one where nothing could make them differ."""

@@ -14,6 +14,7 @@ import torch
 from cfbench.errors import InputError, require_choice, require_count, require_number
 
 PRECISIONS = ("32-true", "32", 32, "bf16-mixed")
+ACCELERATORS = ("auto", "cpu", "gpu", "cuda")
 STRATEGIES = ("auto", "ddp")
 IN_YOUR_OWN_TRAINER = "needs a Trainer of your own: see cfbench.ForecastModule"
 
@@ -52,7 +53,7 @@ class Training:
         for name, number in (("learning_rate", learning_rate), ("clip_norm", clip_norm)):
             if number is not None:
                 require_number(f"trainer.{name}", number, positive=True)
-        require_choice("trainer.accelerator", accelerator, ("auto", "cpu", "gpu", "cuda"))
+        require_choice("trainer.accelerator", accelerator, ACCELERATORS)
         if accelerator in ("gpu", "cuda") and not torch.cuda.is_available():
             raise InputError(f"The accelerator is {accelerator}, but torch finds no GPU. Use cpu or auto.")
         for name, maker in (("optimizer", optimizer), ("scheduler", scheduler)):

@@ -72,6 +72,7 @@ def config(saved: dict[str, Any], version: int) -> tuple[dict[str, Any], str]:
         hashed["model"] = {key: value for key, value in model.items() if (key, value) != left_out}
     config = _settings(saved)
     config = WHATIF_SETTINGS | config if "scenario" in config else config
+    config = {"accelerator": "auto"} | config if "theorem" in config else config
     return _audit_settings(config) if "trainer" in config else config, digest(hashed)
 
 

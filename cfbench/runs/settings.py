@@ -13,10 +13,7 @@ SETTINGS_WITHOUT_EFFECT = ("out", "workers", "logger", "report", "trust")
 
 
 def with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
-    left_out = [*SETTINGS_WITHOUT_EFFECT, CHOSEN]
-    if "theorem" in config and config.get("accelerator") == "auto":
-        left_out.append("accelerator")  # a bounds study from before that setting is still the same job
-    return {key: value for key, value in config.items() if key not in left_out}
+    return {key: value for key, value in config.items() if key not in (*SETTINGS_WITHOUT_EFFECT, CHOSEN)}
 
 
 def settings_hash(config: Mapping[str, Any]) -> str:

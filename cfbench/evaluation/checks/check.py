@@ -76,6 +76,7 @@ def check(
     dataset, rows, details, notes = sources.dataset, [], [], []
     with pool.workers(), progress.task("Checking effects", 2) as advance:
         findings = sources.all() if only is None else only
+        sources.controls.forget()
         advance(1)
         asked = [finding for finding in findings if isinstance(finding.measured, Measured)]
         shares = iter(_shares(asked, calls))

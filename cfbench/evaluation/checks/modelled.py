@@ -78,7 +78,7 @@ def origins_for(sources: Sources, finding: Finding, calls: int, free: Sequence[i
     weights, last = squares.sum(0), dataset.cutoff(dataset.windows - 1)
     informative = weights >= INFORMATIVE * weights[weights > 0].mean()
     # As in a test window, every series has some history.
-    earliest = int((dataset.panel.observed.cumsum(1) < 2).sum(1).max()) + 1
+    earliest = int((dataset.panel.observed.cumsum(1, dtype=torch.int32) < 2).count_nonzero(1).max()) + 1
     chosen = [origin for origin in free if informative[origin] or finding.variable.discrete][-1:] * (
         calls % 2
     )

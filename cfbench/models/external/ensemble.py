@@ -77,8 +77,18 @@ class ExternalEnsemble(Forecaster):
             "A list of forecasters cannot be reloaded from a run folder. Audit it again in Python."
         )
 
-    def settings(self) -> Spec:
-        """For a run's config. A function leaves only its name: its arguments may be data or a secret."""
+    def replica_count(self, asked: int | None, refit: bool = False) -> int | None:
+        if len(self.members) == 1 and not self.is_fitted[0]:
+            return asked
+        if asked not in (None, len(self.members)):
+            raise InputError(
+                f"replicas={asked} needs a single forecaster that can be trained. Here each of the "
+                f"{len(self.members)} given is one replica."
+            )
+        return len(self.members)
+
+    def described(self) -> Spec:
+        """A function leaves only its name: its arguments may be data or a secret."""
         members = zip(self.members, self.names, strict=True)
         return {
             "_target_": f"{__name__}.Given",

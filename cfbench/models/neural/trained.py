@@ -42,6 +42,10 @@ class TrainedNetworks(Forecaster):
     def restore(self, state: State, training: Training) -> Replica:
         return self.base.restore(state, training)
 
-    def settings(self) -> Forecaster:
-        """For a run's config, from which the model is built again."""
+    def replica_count(self, asked: int | None, refit: bool = False) -> int | None:
+        if refit or asked not in (None, len(self.replicas)):
+            raise InputError("A trained ForecastModule has its replicas. Drop replicas= and refit=.")
+        return len(self.replicas)
+
+    def described(self) -> Forecaster:
         return self.base

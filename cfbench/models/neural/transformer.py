@@ -114,11 +114,10 @@ class Transformer(Neural):
         scale_floor: bool = True,
         calendar_cycles: int = CALENDAR_CYCLES,
     ) -> None:
-        for name, count in (("width", width), ("layers", layers), ("heads", heads), ("reach", reach)):
+        for name, count in (("width", width), ("layers", layers), ("reach", reach)):
             require_count(f"model.{name}", count, most=4096)
         require_share("model.dropout", dropout)
-        if width % heads:
-            raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
+        require_heads(heads, width)
         network = partial(TransformerNetwork, layers=layers, heads=heads, reach=reach, dropout=dropout)
         super().__init__(
             network,
@@ -133,3 +132,9 @@ class Transformer(Neural):
             scale_floor,
             calendar_cycles,
         )
+
+
+def require_heads(heads: int, width: int) -> None:
+    require_count("model.heads", heads)
+    if width % heads:
+        raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")

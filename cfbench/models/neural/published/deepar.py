@@ -6,10 +6,10 @@ from functools import partial
 
 from torch import Tensor
 
-from cfbench.errors import require_count, require_share
+from cfbench.errors import require_count
 from cfbench.models.neural.deepar import DeepARNetwork
-from cfbench.models.neural.published.forecaster import PublishedModel, PublishedNetwork
-from cfbench.models.neural.published.lagged import LEAST_SCALE, LaggedModel
+from cfbench.models.neural.published.forecaster import PublishedModel
+from cfbench.models.neural.published.lagged import LEAST_SCALE, LaggedModel, LaggedNetwork
 from cfbench.models.neural.published.windows import PublishedSpec, ScaledWindows
 
 
@@ -22,9 +22,7 @@ class PublishedDeepARModel(LaggedModel):
         return (self.losses(windows, windows.scored.shape[1]) * windows.scored).mean()
 
 
-class PublishedDeepAR(PublishedNetwork):
-    """A `context` of None is the horizon."""
-
+class PublishedDeepAR(LaggedNetwork):
     def __init__(
         self,
         width: int = 40,
@@ -33,13 +31,8 @@ class PublishedDeepAR(PublishedNetwork):
         context: int | None = None,
         clip_norm: float = 10.0,
     ) -> None:
-        super().__init__(clip_norm)
-        require_count("model.width", width, most=4096)
+        super().__init__(width, dropout, context, clip_norm)
         require_count("model.layers", layers, most=16)
-        require_share("model.dropout", dropout)
-        if context is not None:
-            require_count("model.context", context, most=10_000)
-        self.context = context
         self.network = partial(DeepARNetwork, layers=layers, dropout=dropout, hidden=width)
 
     def model(self, spec: PublishedSpec) -> PublishedModel:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from cfbench.errors import require_count, require_share
 from cfbench.models.neural.decoding import decode
 from cfbench.models.neural.heads import StudentTHead, student_t_loss
 from cfbench.models.neural.network import Sizes, StepNetwork
-from cfbench.models.neural.published.forecaster import PublishedModel
+from cfbench.models.neural.published.forecaster import PublishedModel, PublishedNetwork
 from cfbench.models.neural.published.windows import PublishedSpec, Reach, ScaledWindows
 from cfbench.preprocessing.lags import LagFeatures
 
@@ -75,3 +76,15 @@ class LaggedModel(PublishedModel):
         places = torch.eye(len(self.lags), shared.shape[2], device=shared.device)[:, None]
         decode(step, shared[:, self.reach.inputs :], places, self.spec.lags, samples, draw)
         return paths, means
+
+
+class LaggedNetwork(PublishedNetwork):
+    """A `context` of None is the horizon."""
+
+    def __init__(self, width: int, dropout: float, context: int | None, clip_norm: float) -> None:
+        super().__init__(clip_norm)
+        require_count("model.width", width, most=4096)
+        require_share("model.dropout", dropout)
+        if context is not None:
+            require_count("model.context", context, most=10_000)
+        self.context = context

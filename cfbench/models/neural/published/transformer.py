@@ -12,12 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from cfbench.data import masked
-from cfbench.errors import InputError, require_count, require_share
 from cfbench.models.neural.dropout import Dropout
 from cfbench.models.neural.network import Sizes, Step, StepNetwork
-from cfbench.models.neural.published.forecaster import PublishedModel, PublishedNetwork
-from cfbench.models.neural.published.lagged import LEAST_SCALE, LaggedModel
+from cfbench.models.neural.published.forecaster import PublishedModel
+from cfbench.models.neural.published.lagged import LEAST_SCALE, LaggedModel, LaggedNetwork
 from cfbench.models.neural.published.windows import PublishedSpec, ScaledWindows
+from cfbench.models.neural.transformer import require_heads
 
 EMBEDDING = 20
 FEED_FORWARD_FACTOR = 4
@@ -145,9 +145,7 @@ class PublishedTransformerModel(LaggedModel):
         return masked.mean(self.losses(windows, scored.shape[1]), scored).mean()
 
 
-class PublishedTransformer(PublishedNetwork):
-    """A `context` of None is the horizon."""
-
+class PublishedTransformer(LaggedNetwork):
     def __init__(
         self,
         width: int = 32,
@@ -156,15 +154,8 @@ class PublishedTransformer(PublishedNetwork):
         context: int | None = None,
         clip_norm: float = 10.0,
     ) -> None:
-        super().__init__(clip_norm)
-        require_count("model.width", width, most=4096)
-        require_count("model.heads", heads, most=4096)
-        require_share("model.dropout", dropout)
-        if width % heads:
-            raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads}).")
-        if context is not None:
-            require_count("model.context", context, most=10_000)
-        self.context = context
+        super().__init__(width, dropout, context, clip_norm)
+        require_heads(heads, width)
         self.network = partial(EncoderDecoder, width=width, heads=heads, dropout=dropout)
 
     def model(self, spec: PublishedSpec) -> PublishedModel:

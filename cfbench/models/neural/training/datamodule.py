@@ -59,6 +59,7 @@ class ForecastDataModule(lightning.LightningDataModule):
                 as_dataset(named(data, horizon, windows), horizon, windows, seed, layout)
             )
             self.recipe = model.recipe(self.dataset.train, self.dataset.horizon)
+        self._validation_steps = int(VALIDATION_SHARE * self.recipe.train.typical_length())
 
     def load(self, seed: int) -> Dataset:
         """So that `cfbench.audit` takes it as data."""
@@ -67,8 +68,7 @@ class ForecastDataModule(lightning.LightningDataModule):
     @property
     def split(self) -> int:
         """The first column of the validation data, if it lies before the end."""
-        train = self.recipe.train
-        return train.length - int(VALIDATION_SHARE * train.typical_length()) * self.validation
+        return self.recipe.train.length - self._validation_steps * self.validation
 
     @property
     def validates(self) -> bool:

@@ -45,28 +45,26 @@ class BatchSource:
         self.at_once = min(max(VALUES_AT_ONCE[kind] // values, 1), MOST_STEPS_AT_ONCE[kind])
 
     def __call__(self, numbers: range) -> list[Batch]:
-        uniforms, shape = self._uniforms(numbers), (len(numbers), len(self.keys), self.size)
-        batches = torch.arange(numbers.start, numbers.stop, numbers.step, device=uniforms.device)
+        batches = torch.arange(numbers.start, numbers.stop, numbers.step, device=self.keys.device)
+        uniforms, shape = self._uniforms(batches), (len(numbers), len(self.keys), self.size)
         places = self.size * (batches[:, None] + uniforms[0].view(len(numbers), -1))
         examples = self.sampler(uniforms, places.flatten())
         parts = zip(*(part.unflatten(0, shape) for part in examples), strict=True)
         return list(map(Batch, map(examples._make, parts), numbers))
 
-    def _uniforms(self, numbers: range) -> Tensor:
+    def _uniforms(self, numbers: Tensor) -> Tensor:
         """[UNIFORMS_PER_WINDOW, numbers × replicas × size]. On a CPU, they repeat stored runs."""
         if self.keys.is_cpu:
             keys = (
                 (self.seed, replica, number, "batch")
-                for number in numbers
+                for number in numbers.tolist()
                 for replica in range(len(self.keys))
             )
             return torch.cat([window_uniforms(self.size, *key) for key in keys], 1)
         within = torch.arange(UNIFORMS_PER_WINDOW * self.size, device=self.keys.device).view(
             -1, 1, 1, self.size
         )
-        firsts = (
-            torch.arange(numbers.start, numbers.stop, numbers.step, device=self.keys.device) * within.numel()
-        )
+        firsts = numbers * within.numel()
         return counter_uniforms(self.keys[:, None], firsts[:, None, None] + within, torch.float64).flatten(1)
 
 

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -105,4 +106,10 @@ def serve() -> None:
     print(f"\n{READY}", flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe from here on
     with _in_group(rank, count, backend, meeting), pool.workers(workers):
-        work(rank)
+        try:
+            work(rank)
+        except Exception:
+            # Rank 0 reads the cause as soon as this process leaves the group, so it is written first.
+            traceback.print_exc()
+            sys.stderr.flush()
+            raise SystemExit(1) from None

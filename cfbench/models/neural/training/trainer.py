@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,9 +26,7 @@ from cfbench.models.neural.training.manners import PlainSignals, lightning_hushe
 from cfbench.models.neural.training.module import ForecastModule
 from cfbench.models.neural.training.processes import StartedProcesses, beside_others
 
-LEAST_EPOCHS = (
-    30  # so that a short training too is validated often; an epoch needs two batches to be saved within
-)
+LEAST_EPOCHS = 30  # so that a short training too is validated often
 
 
 def fit(network: NetworkForecaster, train: Panel, settings: FitSettings) -> list[Replica]:
@@ -38,7 +37,7 @@ def fit(network: NetworkForecaster, train: Panel, settings: FitSettings) -> list
     )
     callbacks, epochs = training.made_callbacks(), training.options.get("max_epochs")
     steps = training.max_steps or (None if epochs else data.recipe.steps(training.batch_size))
-    if steps and not epochs:
+    if steps and not epochs:  # a checkpoint is saved within an epoch, which so needs two batches
         data.batches_per_epoch = min(max(steps // LEAST_EPOCHS, 2), BATCHES_PER_EPOCH)
     total = min(filter(None, (steps, epochs and epochs * BATCHES_PER_EPOCH)))
     is_watched = any(getattr(callback, "monitor", None) == "val_loss" for callback in callbacks)
@@ -118,14 +117,18 @@ class Fitting:
             # Under Slurm too the job starts its own processes, where Lightning would otherwise take over.
             "plugins": [StartedProcesses(rank), StoreIO(store, self.checkpoint)],
         }
+        resume_from = IN_THE_STORE if self.checkpoint else None
         with lightning_hushed():
-            try:
+            with _as_input_error(TypeError, ValueError):
                 trainer = lightning.Trainer(**options)
-            except (MisconfigurationException, TypeError, ValueError) as error:
-                raise InputError(f"Lightning refuses the trainer's settings: {error}") from error
-            try:
-                resume_from = IN_THE_STORE if self.checkpoint else None
+            with _as_input_error():
                 trainer.fit(module, datamodule=self.data, ckpt_path=resume_from, weights_only=True)
-            except MisconfigurationException as error:
-                raise InputError(f"Lightning refuses the trainer's settings: {error}") from error
         return module
+
+
+@contextmanager
+def _as_input_error(*others: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (MisconfigurationException, *others) as error:
+        raise InputError(f"Lightning refuses the trainer's settings: {error}") from error
