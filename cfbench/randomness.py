@@ -60,6 +60,7 @@ class Uniforms:
     seed: int
     series_keys: np.ndarray  # [series] uint64
     samples: int
+    paired: bool = False  # whether an outside model too starts from the same seed in every condition
 
     @classmethod
     def keyed(

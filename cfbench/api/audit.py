@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -27,7 +26,6 @@ from cfbench.models.external.ensemble import as_forecaster, name_of
 from cfbench.models.external.leakage import TrainedUntil, unseen
 from cfbench.models.interface import CheckpointStore, FitSettings, Replica, Training
 from cfbench.runs import saved
-from cfbench.runs.folder import MANIFEST
 
 
 def audit(
@@ -94,17 +92,8 @@ def audit(
     settings = FitSettings(dataset.horizon, 2 if replicas is None else replicas, seed, training or Training())
     audit_settings.check(dataset, settings.replicas)
     unseen(dataset.held_out(0), trained_until)  # refuses a wrong date before any training
-    if (
-        not (model.is_described and settings.training.is_described)
-        and output
-        and output.path
-        and Path(output.path, MANIFEST).expanduser().exists()
-    ):
-        # A config holds only a function's name, so equal settings would not make an equal run.
-        raise InputError(
-            f"{output.path} holds a run, and functions, regressors or other objects cannot resume. "
-            "Choose another out=."
-        )
+    if output:
+        output.require_resumable(model.is_described and settings.training.is_described)
 
     sizes = {"horizon": dataset.horizon, "windows": dataset.windows}
     config = {

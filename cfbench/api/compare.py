@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from cfbench.errors import InputError, require_choice
+from cfbench.errors import InputError
 from cfbench.report import style
 from cfbench.report.comparison_page import comparison_report
 from cfbench.report.page import Report
@@ -22,8 +22,7 @@ def compare(
     """The report, and the folder that it was written to."""
     root = Path(runs).expanduser()
     path = Path(out).expanduser() if out else root / DEFAULT_FOLDER
-    for format in formats:
-        require_choice("formats", format, style.FORMATS)
+    style.require_formats(formats)
     found, left_out = collect(root)
     if not found:
         raise InputError("\n  ".join([f"{root} holds no finished run of train or evaluate.", *left_out]))

@@ -15,7 +15,7 @@ from cfbench.runs.files import read_table
 from cfbench.runs.saved import SavedRun
 
 # The first of these that a folder has is its `table`.
-MAIN_TABLES = ("results", "edges", "forecast", "comparison", "summary")
+MAIN_TABLES = ("results", "edges", "forecast", "comparison", "summary", "leaderboard")
 
 
 class Run(SavedRun):

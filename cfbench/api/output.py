@@ -6,9 +6,11 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from cfbench.runs.folder import Folder, claim, fresh_path
+from cfbench.errors import InputError
+from cfbench.runs.folder import MANIFEST, Folder, claim, fresh_path
 
 
 def _ignore(_: object) -> None:
@@ -25,6 +27,14 @@ class Output:
     logger: Any = None
     say: Callable[[str], None] = _ignore  # hears of the data and of progress
     show: Callable[[Any], None] = _ignore  # gets the result, before the slow drawing of the report
+
+    def require_resumable(self, is_described: bool) -> None:
+        """A config holds only a function's name, so equal settings would not make an equal run."""
+        if not is_described and self.path and Path(self.path, MANIFEST).expanduser().exists():
+            raise InputError(
+                f"{self.path} holds a run, and functions, regressors or other objects cannot resume. "
+                "Choose another out=."
+            )
 
     def claim(
         self,

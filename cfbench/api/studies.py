@@ -36,8 +36,7 @@ def run_bounds(
 ) -> Folder:
     require_choice("accelerator", accelerator, ACCELERATORS)
     device = Training(accelerator=accelerator).named_device
-    for format in formats:
-        require_choice("formats", format, style.FORMATS)
+    style.require_formats(formats)
     with out.claim(
         "bounds", config_for(out, {name: repr(design) for name, design in designs.items()})
     ) as folder:

@@ -13,6 +13,7 @@ from cfbench.errors import CfbenchError, InputError
 COMMANDS = {
     "train": "train replicas of a model and audit them under interventions",
     "evaluate": "audit a saved run again, without training: run=DIR",
+    "bench": "score a model's what-if answers on a suite of tasks with a known truth",
     "report": "one report over all the runs under a folder: runs=DIR",
     "forecast": "forecasts from a saved run: run=DIR, and data=FILE for newer rows",
     "whatif": "forecasts with chosen values set: run=DIR scenario=FILE",

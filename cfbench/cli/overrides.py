@@ -9,7 +9,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 # Hydra would reject `Zürich.csv` or `~/x`, and read `2024_01` as a number.
 TEXT_KEY = re.compile(
-    r"\+{0,2}(out|run|runs|scenario|future|name|start|end"
+    r"\+{0,2}(out|run|runs|suite|scenario|future|name|start|end"
     r"|dataset\.(path|name|time|value|sheet|decimal|timezone|id|columns|known|past|static|categorical)"
     r"|dataset\.(instrument|rivals)|correct|data|origin|by|times"
     r"|model\.(estimator|weights)|logger\.(project|entity|group|tags)"
@@ -17,6 +17,7 @@ TEXT_KEY = re.compile(
     r"|intervention\.\w+\.column)"
 )
 OWN_TRAINER_KEYS = ("max_steps", "batch_size", "learning_rate", "clip_norm", "accelerator")
+FLAGS = re.compile(r"correct=(true|false)(,(true|false))*", re.IGNORECASE)  # as `bench` takes it
 INTERPOLATION = re.compile(r"\$\{.+\}")
 
 
@@ -24,7 +25,7 @@ def quoted(argument: str, sweeping: bool) -> str:
     key, equals, value = argument.partition("=")
     if key.startswith("trainer.") and key.removeprefix("trainer.") not in OWN_TRAINER_KEYS:
         return f"++{argument}"  # one of Lightning's many options, which no YAML file lists
-    if not equals or not TEXT_KEY.fullmatch(key) or value in ("", "null"):
+    if not equals or not TEXT_KEY.fullmatch(key) or value in ("", "null") or FLAGS.fullmatch(argument):
         return argument
     if os.path.lexists(os.path.expanduser(value)) or value == ",":  # noqa: PTH111
         return f"{key}={literal(value)}"

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 from torch import Tensor
 
@@ -21,6 +22,7 @@ from cfbench.data.task import Dataset
 from cfbench.errors import InputError, RunError, require_choice
 from cfbench.evaluation.results import Results
 from cfbench.report.audit_page import folder_report
+from cfbench.report.page import Report
 from cfbench.runs.checkpoints import LOSSES
 from cfbench.runs.files import read_table
 from cfbench.runs.folder import Folder
@@ -110,18 +112,25 @@ class Log:
             )
 
     def results(self, results: Results, dataset: Dataset) -> None:
-        wandb, table, report = _client(), results.table, folder_report(self.folder, results, dataset)
         if self.folder.has(LOSSES):  # training may have ended in an earlier process
             curves = read_table(self.folder, LOSSES).pivot(index="step", columns="replica", values="loss")
             self.losses(curves.to_numpy())
+        self._publish("results", results.table, "condition", folder_report(self.folder, results, dataset))
+
+    def leaderboard(self, table: pd.DataFrame, report: Report) -> None:
+        self._publish("leaderboard", table, "task", report)
+
+    def _publish(self, name: str, table: pd.DataFrame, key: str, report: Report) -> None:
+        """The table, the figures, and each value as METRIC/KEY in the summary."""
+        wandb = _client()
         figures = {
             f"figures/{picture.name}": wandb.Image(
                 Image.open(io.BytesIO(picture.render("png"))), caption=picture.caption
             )
             for picture in report.pictures
         }
-        self.run.log({"results": wandb.Table(dataframe=table), **figures})
-        self.run.summary.update({f"{row.metric}/{row.condition}": row.value for row in table.itertuples()})
+        self.run.log({name: wandb.Table(dataframe=table), **figures})
+        self.run.summary.update(dict(zip(table["metric"] + "/" + table[key], table["value"], strict=True)))
         self.run.summary["finding"] = " ".join(report.findings)
 
 

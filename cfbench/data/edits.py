@@ -38,6 +38,10 @@ class Query:
         forced = None if self.forced is None else self.forced[rows]
         return Query(self.history.select(rows), self.horizon, future, forced)
 
+    def copied(self) -> Query:
+        future = {name: values.clone() for name, values in self.future.items()}
+        return replace(self, history=self.history.copied(), future=future)
+
     def timeline(self, column: str | None = None) -> Tensor:
         """A copy of one column over history and horizon [series, time + horizon]; NaN where unknown."""
         if column is None:

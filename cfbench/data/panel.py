@@ -166,6 +166,13 @@ class Panel:
             covariates={name: c.along_time(moved) for name, c in self.covariates.items()},
         )
 
+    def copied(self) -> Panel:
+        """In memory of its own. A view would keep the steps that were cut off within reach."""
+        covariates = {name: replace(c, values=c.values.clone()) for name, c in self.covariates.items()}
+        return replace(
+            self, values=self.values.clone(), observed=self.observed.clone(), covariates=covariates
+        )
+
     def without_rivals(self) -> Panel:
         """With just the user's own columns."""
         return replace(self, covariates={name: c for name, c in self.covariates.items() if not c.rivalry})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 from torch import Tensor
@@ -37,6 +37,7 @@ class AuditSettings:
     samples: int = 100
     seed: int = 0
     checks: bool = True
+    blind: bool = False  # as in `engine.evaluate`
 
     def __post_init__(self) -> None:
         require_count("samples", self.samples, least=2, most=MAX_SAMPLES)
@@ -98,9 +99,10 @@ def audit(model: str, replicas: Sequence[Replica], dataset: Dataset, settings: A
             ensemble,
             queries,
             interventions.values(),
-            lambda window, _: uniforms[window],
+            lambda window, _: replace(uniforms[window], paired=settings.blind),
             settings.seed,
             advance,
+            settings.blind,
         )
         *_, remarks = map(score, names, conditions)
 

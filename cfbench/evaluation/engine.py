@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from itertools import starmap
 from typing import NamedTuple
 
 import torch
@@ -16,7 +18,7 @@ from cfbench.data.task import Truth
 from cfbench.evaluation.interventions import Intervention
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecast
-from cfbench.randomness import Uniforms
+from cfbench.randomness import Uniforms, stream
 
 RandomNumbers = Callable[[int, int], Uniforms]  # of a window and a replica, the same in every condition
 
@@ -38,16 +40,25 @@ def evaluate(
     uniforms: RandomNumbers,
     seed: int = 0,
     advance: progress.Advance = lambda windows: None,
+    blind: bool = False,
 ) -> Iterator[Condition]:
     """The observational condition, then each intervention's. `queries` holds one for each window.
 
-    They come one at a time, so that a caller need not hold all forecasts in memory.
+    They come one at a time, so that a caller need not hold all forecasts in memory. With `blind`, nothing
+    but a query's values tells a model its condition: windows are asked in the order of time, each one's
+    conditions in a random order, and no model is shown a history as it was before an edit.
     """
-    observers, replicas = (
-        [ensemble.observing(query.history) for query in queries],
-        range(len(ensemble.replicas)),
-    )
+    conditions, windows, replicas = [None, *interventions], range(len(queries)), range(len(ensemble.replicas))
     plain: list[Forecast] = []
+
+    @cache
+    def observer(window: int) -> Ensemble:
+        query = queries[window]
+        if not blind:
+            return ensemble.observing(query.history)
+        edits = [edit for one in conditions if one for edit in one.edits(query, seed, window)]
+        is_edited = any((edit.step < 0).any() for edit in edits)
+        return ensemble if is_edited else ensemble.observing(query.history.copied())
 
     def in_window(intervention: Intervention | None, window: int) -> tuple[list[Edit], list[Forecast]]:
         query = queries[window]
@@ -62,22 +73,28 @@ def evaluate(
         else:
             edits = intervention.edits(query, seed, window) if intervention else []
             edited = [intervened(query, edits)] * len(replicas)
-        forecasts = observers[window].forecast(edited, [uniforms(window, replica) for replica in replicas])
+        edited = [one.copied() for one in edited] if blind else edited
+        forecasts = observer(window).forecast(edited, [uniforms(window, replica) for replica in replicas])
         advance(1)
         return edits, forecasts
 
-    def under(intervention: Intervention | None) -> Condition:
-        edits, by_window = zip(
-            *(in_window(intervention, window) for window in range(len(queries))), strict=True
-        )
-        forecasts = [across_windows(windows) for windows in zip(*by_window, strict=True)]
+    answered = {
+        (place, window): in_window(conditions[place], window)
+        for window in (windows if blind else ())
+        for place in torch.randperm(len(conditions), generator=stream(seed, "order", window)).tolist()
+    }
+
+    def under(place: int, intervention: Intervention | None) -> Condition:
+        answers = (answered.pop((place, w)) if blind else in_window(intervention, w) for w in windows)
+        edits, by_window = zip(*answers, strict=True)
+        forecasts = [across_windows(parts) for parts in zip(*by_window, strict=True)]
         if intervention is None:
             plain.extend(one._replace(mean=one.point.contiguous(), quantiles=None) for one in forecasts)
         return Condition(
-            intervention, edits, forecasts, plain, [note for one in observers for note in one.notes]
+            intervention, edits, forecasts, plain, [note for w in windows for note in observer(w).notes]
         )
 
-    return map(under, [None, *interventions])
+    return starmap(under, enumerate(conditions))
 
 
 def across_windows[Summary: (Forecast, Truth)](parts: Sequence[Summary]) -> Summary:

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -87,6 +87,11 @@ def panels(
     """A figure and its axes [rows, columns], each `size` inches. Options go to `Figure.subplots`."""
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def require_formats(formats: Iterable[str]) -> None:
+    for format in formats:
+        require_choice("formats", format, FORMATS)
 
 
 def render(figure: Figure, format: str = "png") -> bytes:

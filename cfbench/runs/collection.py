@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,7 @@ def collect(root: Path) -> tuple[list[CollectedRun], list[str]]:
     """The finished and intact audits, and for each other one the reason why it is left out."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Set runs= to a folder that holds runs.")
-    paths, runs, left_out = list(_run_folders(root)), [], []
+    paths, runs, left_out = list(run_folders(root)), [], []
     with progress.task("Reading runs", len(paths)) as advance:
         for path in paths:
             try:
@@ -60,7 +61,16 @@ def collect(root: Path) -> tuple[list[CollectedRun], list[str]]:
     return [first[key] for key in sorted(first)], left_out
 
 
-def _run_folders(root: Path) -> Iterator[Path]:
+def kinds_under(root: Path) -> set[str | None]:
+    """Of the folders that can be opened."""
+    kinds = set()
+    for path in run_folders(root):
+        with suppress(RunError):
+            kinds.add(Folder.open(path).manifest.get("kind"))
+    return kinds
+
+
+def run_folders(root: Path) -> Iterator[Path]:
     seen = set()
     for place, folders, files in os.walk(root, followlinks=True):
         if (real := os.path.realpath(place)) in seen:
@@ -88,7 +98,7 @@ def _read(folder: Folder) -> CollectedRun:
     tables["table"] = migration.audit_table(tables["table"], version, len(data["panel"]["ids"]))
 
     seed = folder.manifest.get("data_seed", 0)
-    settings = {key: value for key, value in _flat(with_effect(config)) if key not in INCIDENTAL}
+    settings = {key: value for key, value in flat(with_effect(config)) if key not in INCIDENTAL}
     if config.get("seed", seed) != seed:  # an evaluation that sampled with another seed than the training's
         settings["audit seed"] = str(config["seed"])
     data_traits = {"horizon": str(data["horizon"]), "windows": str(data["windows"])}
@@ -107,10 +117,10 @@ def _read(folder: Folder) -> CollectedRun:
     return CollectedRun(folder, data["name"], model, seed, tables, task, data_traits | source, settings)
 
 
-def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from flat(value, f"{prefix}{key}.")
         elif value is not None:
             text = f"[{','.join(map(str, value))}]" if isinstance(value, list) else str(value)
             yield f"{prefix}{key}".removesuffix("._target_"), text
@@ -122,7 +132,8 @@ def _named_apart(runs: Sequence[CollectedRun]) -> list[CollectedRun]:
     for run in runs:
         tasks.setdefault(run.dataset, {}).setdefault(run.task, run.data_traits)
     names = {
-        name: dict(zip(some, _names(name, list(some.values())), strict=True)) for name, some in tasks.items()
+        name: dict(zip(some, told_apart(name, list(some.values())), strict=True))
+        for name, some in tasks.items()
     }
     variants: dict[tuple[str, str], list[CollectedRun]] = {}
     for run in runs:
@@ -130,11 +141,11 @@ def _named_apart(runs: Sequence[CollectedRun]) -> list[CollectedRun]:
     return [
         replace(run, dataset=dataset, model=name)
         for (dataset, model), some in variants.items()
-        for run, name in zip(some, _names(model, [run.model_traits for run in some]), strict=True)
+        for run, name in zip(some, told_apart(model, [run.model_traits for run in some]), strict=True)
     ]
 
 
-def _names(name: str, traits: Sequence[Traits]) -> list[str]:
+def told_apart(name: str, traits: Sequence[Traits]) -> list[str]:
     """The name with as few of the traits as tell all different ones apart."""
     told: list[tuple[str, ...]] = [()] * len(traits)
     keys = dict.fromkeys(key for own in traits for key in own)

@@ -11,11 +11,12 @@ from cfbench import pool, progress
 from cfbench.data import masked
 from cfbench.data.task import Dataset, Source
 from cfbench.errors import InputError, require_count
-from cfbench.evaluation.audit import AuditSettings, audit
+from cfbench.evaluation.audit import AuditSettings
 from cfbench.evaluation.interventions import Intervention
 from cfbench.evaluation.metrics import Accuracy, CausalError, Disagreement, Width
-from cfbench.models.interface import FitSettings, Forecaster, Training
+from cfbench.models.interface import Forecaster, Training
 from cfbench.studies import validity_tables
+from cfbench.suite.cases import Case
 
 KEPT = [
     "rmse",
@@ -68,8 +69,7 @@ class Validity:
     def _cases(self, simulator: str, dataset: Dataset, name: str, protocol: AuditSettings) -> pd.DataFrame:
         """One row for each condition."""
         model, train = self.models[name], dataset.train
-        replicas = model.fit(train, FitSettings(dataset.horizon, self.replicas, protocol.seed, self.training))
-        table = audit(name, replicas, dataset, protocol).table
+        table = Case.run(model, dataset, protocol, self.replicas, self.training).table
         wide = table.pivot(index="condition", columns="metric", values="value")
         wide = wide.reindex(table["condition"].unique(), columns=KEPT).rename_axis(
             index="condition", columns=None

@@ -76,7 +76,7 @@ class ExternalReplica(Replica):
         for tensor in (query.history.values, *(c.values for c in shown.values()), *future.values()):
             checksum = zlib.crc32(tensor.nan_to_num().contiguous().numpy().data, checksum)
         name = f"{self.name}, called as {self.called_as}," if self.called_as else self.name
-        with external_code(name, uniforms.seed, self.index, checksum):
+        with external_code(name, uniforms.seed, self.index, 0 if uniforms.paired else checksum):
             return self.ask(query, uniforms.samples)
 
 

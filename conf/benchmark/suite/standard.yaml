@@ -1,0 +1,29 @@
+# Every task. A change to this list or to a task raises the version.
+version: 1
+tasks:
+  - ar
+  - seasonal_ar
+  - tanh
+  - transition
+  - rings
+  - wide_rings
+  - drifting
+  - drifting_lags
+  - weak_policy
+  - strong_policy
+  - delayed
+  - stockpiling
+  - saturating
+  - saturating_delayed
+  - rivals
+  - duopoly
+  - tumour_2
+  - tumour_8
+  - m4_price
+  - m4_saturating
+  - electricity_tariff
+  - traffic_toll
+  - pendulum_observed
+  - pendulum
+  - confounded
+  - hidden_promotions

@@ -1,0 +1,2 @@
+_target_: examples.nhits.NHiTS
+width: 128
