@@ -39,7 +39,9 @@ class Deletion(NamedTuple):
 
         Refits bend a column in opposite ways, so the jackknife also spans the choice between it and its log.
         """
-        levers = levers._replace(coding=levers.coding.bent(self._unit()))
+        levers = levers._replace(coding=levers.coding.bent(self._unit())).reshaped(
+            train, transform, self.weights
+        )
         normals = self.normals(train.series, len(levers.has_lags))
         return levers, levers.effects(train, transform, self.weights, normals, device)
 

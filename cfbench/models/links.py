@@ -5,8 +5,10 @@ Each series is whitened by its own lags, and every pair's innovations are correl
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -14,6 +16,7 @@ from cfbench import pool
 from cfbench.data import masked
 from cfbench.data.panel import Panel
 from cfbench.models.jackknife import least_squares
+from cfbench.preprocessing.effects import ridged
 from cfbench.preprocessing.lags import LagFeatures
 from cfbench.preprocessing.seasons import usable_season
 
@@ -24,6 +27,7 @@ MOST_DRIVERS = 3  # of one series
 FALSE_LINK = 0.01  # the chance of one, in a panel of unrelated series
 LARGEST_INNOVATION = 3.0  # in deviations, so that one shared outlier makes no link
 TOGETHER = 0.5  # the correlation from which two series move together
+CLEAR_SHARE, CLEAR_EXCESS = 2.0, 5.0  # Σt² of such pairs, in its mean and deviations without any link
 MANY_SERIES = 12  # from which the panel's mean stands for what all share
 VALUES_PER_CHUNK = 4_000_000
 
@@ -93,9 +97,59 @@ class Links(NamedTuple):
             labels[linked] = torch.tensor([sets[row] for row in linked.tolist()])
         return labels
 
+    def by_effect(self, series: int) -> tuple[Tensor, Tensor]:
+        """The causes and lags [series, drivers] of each series' first few links; an empty place has lag 0."""
+        table = pd.DataFrame(self._asdict()).drop_duplicates(["effect", "cause"])
+        kept, place = torch.tensor(table.index), torch.tensor(table.groupby("effect").cumcount().to_numpy())
+        kept, place = kept[place < MOST_DRIVERS], place[place < MOST_DRIVERS]
+        rows, lags = torch.zeros(2, series, int(place.max()) + 1, dtype=torch.long)
+        rows[self.effect[kept], place], lags[self.effect[kept], place] = self.cause[kept], self.lag[kept]
+        return rows, lags
+
     def within(self, labels: Tensor) -> Links:
         kept = labels[self.cause] == labels[self.effect]
         return Links(*(part[kept] for part in self))
+
+
+class Drivers(NamedTuple):
+    """For each series, the others whose past it reads, the strongest first."""
+
+    rows: Tensor  # [series, drivers]
+    signs: Tensor  # [series, drivers] of their effects; 0 in an empty place
+    reach: int = 0  # their longest lag
+
+    @classmethod
+    def none(cls, series: int) -> Drivers:
+        return cls(torch.empty(series, 0, dtype=torch.long), torch.empty(series, 0, dtype=torch.float64))
+
+    @classmethod
+    def find(cls, panel: Panel) -> Drivers:
+        """The links that `Links` finds, and its pairs that move together if those clearly add to them."""
+        found, together = Links.find(panel, LINK_LAGS), Links.moving_together(panel, 1)
+        if len(together.lag):
+            scores = _partial_scores(panel, *together.by_effect(panel.series))
+            count = int(scores.count_nonzero())
+            if scores.square().sum() > CLEAR_SHARE * count + CLEAR_EXCESS * math.sqrt(2 * count):
+                found = Links(*map(torch.cat, zip(found, together, strict=True)))
+        if not len(found.lag):
+            return cls.none(panel.series)
+        rows, lags = found.by_effect(panel.series)
+        scores = _partial_scores(panel, rows, lags)
+        order = scores.abs().argsort(dim=1, descending=True, stable=True)
+        return cls(rows.gather(1, order), scores.gather(1, order).sign().double(), int(lags.max()))
+
+
+def _partial_scores(panel: Panel, rows: Tensor, lags: Tensor) -> Tensor:
+    """Each driver's robust t [series, drivers], beside the others and the series' own last innovation."""
+    innovations, observed = _innovations(panel.last(min(panel.length, LATEST_STEPS)))
+    lagged = LagFeatures.of(range(LINK_LAGS + 1)).read(innovations.double(), before=0.0)
+    common = lagged[:, 1].mean(0).expand_as(innovations) * (panel.series > MANY_SERIES)
+    inputs = torch.cat([lagged[rows, lags] * (lags > 0)[..., None], lagged[:, 1:2], common[:, None]], 1)
+    inputs = inputs * observed[:, None]
+    influence = torch.linalg.inv(ridged(inputs @ inputs.mT)) @ inputs
+    coefficients = influence @ lagged[:, 0, :, None]
+    errors = (influence * (lagged[:, :1] - coefficients.mT @ inputs)).norm(dim=2)
+    return (coefficients[..., 0] / errors).nan_to_num(0.0, 0.0, 0.0)[:, : rows.shape[1]]
 
 
 def packed(labels: Tensor, size: int) -> Tensor:

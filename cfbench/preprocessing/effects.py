@@ -35,6 +35,7 @@ class EffectRegressions(NamedTuple):
     now: Tensor  # [series, time, features] x
     lagged_covariates: Tensor  # [series, time, features] x'
     static: Tensor  # [series, features]
+    start: Tensor | None = None  # [features of x] a first guess of β, in place of least squares
 
 
 class EffectFit(NamedTuple):
@@ -54,11 +55,7 @@ def fit_effects(
     """
     features, counted = rows.now.shape[2], rows.observed.double() * (1 if weights is None else weights)
     columns = torch.cat([rows.now.mT, rows.lagged_covariates.mT, rows.values[:, None]], 1)
-    columns = _without_levels(columns, counted, season)
-    # In a gap the target and the covariates hold the same step's values, so that they still match.
-    steps = torch.arange(counted.shape[1], device=counted.device)
-    latest = steps.where(rows.observed, -1).cummax(1).values[:, None]
-    columns = columns.gather(2, latest.clamp(min=0).expand_as(columns)) * (latest >= 0)
+    columns, latest = centred_and_filled(columns, rows.observed, counted, season)
     counted = counted * (SHORT_LAGS.read(latest[:, 0], before=-1) >= 0).all(1)
     past, now, target = _past(columns, season), columns[:, :features], columns[:, -1]
     past_now, controls, past_target = past[:, :features], past[:, features:-1].flatten(1, 2), past[:, -1]
@@ -68,7 +65,8 @@ def fit_effects(
         both = torch.cat([regressors, response[:, None]], 1)
         return _pooled_fit((both * counted[:, None]) @ both.mT, df, rows.static, normals)
 
-    effects, phi = solved(now, target)[0], past_target.new_zeros(past_target.shape[:2])
+    effects = solved(now, target)[0] if rows.start is None else rows.start.expand(len(now), -1)
+    phi = past_target.new_zeros(past_target.shape[:2])
     for _ in range(ROUNDS):
         # The product φ · past(β · x) is linearised around the present β and φ.
         filtered = torch.einsum("sj,sfjt->sft", phi, past_now)
@@ -92,10 +90,25 @@ def later_effect_scores(rows: EffectRegressions, season: int, candidates: Tensor
     weighted = fit.regressors * fit.weights[:, None]
     partial = (
         lagged
-        - torch.linalg.solve(_ridged(weighted @ fit.regressors.mT), weighted @ lagged.mT).mT @ fit.regressors
+        - torch.linalg.solve(ridged(weighted @ fit.regressors.mT), weighted @ lagged.mT).mT @ fit.regressors
     )
     by_date = (partial * (fit.weights * fit.residuals)[:, None]).sum(0)
     return (by_date.sum(1) / by_date.norm(dim=1)).nan_to_num(0.0).view(-1, len(LATER_LAGS.lags))
+
+
+def centred_and_filled(
+    columns: Tensor, observed: Tensor, weights: Tensor, season: int
+) -> tuple[Tensor, Tensor]:
+    """Columns [series, columns, time], and the latest observed step [series, 1, time], −1 before the first.
+
+    In a gap the target and the covariates hold the same step's values, so that they still match.
+    """
+    columns, steps = (
+        _without_levels(columns, weights, season),
+        torch.arange(observed.shape[1], device=observed.device),
+    )
+    latest = steps.where(observed, -1).cummax(1).values[:, None]
+    return columns.gather(2, latest.clamp(min=0).expand_as(columns)) * (latest >= 0), latest
 
 
 def _past(columns: Tensor, season: int) -> Tensor:
@@ -126,8 +139,8 @@ def _without_levels(columns: Tensor, weights: Tensor, season: int) -> Tensor:
     )
 
 
-def _ridged(gram: Tensor) -> Tensor:
-    return gram + (1e-9 * gram.diagonal(dim1=1, dim2=2) + 1e-9).diag_embed()
+def ridged(gram: Tensor) -> Tensor:
+    return gram + (1e-9 * gram.diagonal(dim1=-2, dim2=-1) + 1e-9).diag_embed()
 
 
 def _pooled_fit(moments: Tensor, df: Tensor, static: Tensor, normals: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -135,7 +148,7 @@ def _pooled_fit(moments: Tensor, df: Tensor, static: Tensor, normals: Tensor | N
 
     A random-effects model: β_i = (XᵀX + σ²/τ²)⁻¹ (Xᵀy + σ²/τ² μ), with μ and τ² estimated over the series.
     """
-    gram, products, squares = _ridged(moments[:, :-1, :-1]), moments[:, :-1, -1:], moments[:, -1, -1]
+    gram, products, squares = ridged(moments[:, :-1, :-1]), moments[:, :-1, -1:], moments[:, -1, -1]
     inverse = torch.linalg.inv(gram)
     alone = (inverse @ products)[..., 0]
     variance = (squares - (alone * products[..., 0]).sum(1)) / df
@@ -146,7 +159,9 @@ def _pooled_fit(moments: Tensor, df: Tensor, static: Tensor, normals: Tensor | N
     usual, between = _usual(alone, sampling, static)
     usual = usual * informed.any()
     least = (LEAST_DIFFERENCE * usual).square()
-    prior = between.maximum(least).expand_as(alone)
+    # The estimate of τ² has an error of about √(2 ÷ series) sampling variances. Beyond it the data decides.
+    unresolved = (2 / sampling.pow(-2).sum(0)).sqrt() if normals is None else least
+    prior = between.maximum(least.minimum(unresolved)).expand_as(alone)
     # A series that plainly differs from the rest is left to differ. Chance alone gives about 2 log(series).
     prior = prior.maximum((alone - usual).square() - (9 + 2 * torch.tensor(len(alone)).log()) * sampling)
     if normals is not None:

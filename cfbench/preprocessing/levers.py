@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -15,11 +16,12 @@ from cfbench.data.panel import Panel
 from cfbench.inference.placement import HOST, moved
 from cfbench.preprocessing.covariates import ROUNDING, Coding
 from cfbench.preprocessing.effects import LATER_LAGS, EffectRegressions, fit_effects, later_effect_scores
+from cfbench.preprocessing.response_shape import ResponseShape, ShapeRegressions
 from cfbench.preprocessing.seasons import usable_season
 from cfbench.preprocessing.target import TargetTransform
 
 VALUES_PER_CHUNK = 2_000_000
-TESTED_VALUES = 1_000_000
+TESTED_VALUES, SHAPE_VALUES = 1_000_000, 200_000
 LATEST_STEPS = 4000  # that effects are estimated on
 WIDEST_LAGGED = 8  # a known column of more categories acts on its own step only
 COMPARABLE = 3.0  # series in which a covariate varies within this factor of the usual share its unit
@@ -36,6 +38,7 @@ class Levers(NamedTuple):
     persistence: Tensor  # [series, past features]: lag-1 autocorrelation, by which they fade over the horizon
     has_lags: Tensor  # [known features] bool: whether the data shows an effect on later steps too
     reach: int = 1  # how many steps later those and the past features act
+    shape: ResponseShape | None = None  # of the known features' effects; None is a line on their own step
 
     @classmethod
     def learn(cls, train: Panel, transform: TargetTransform) -> Levers:
@@ -72,6 +75,35 @@ class Levers(NamedTuple):
         is_delayed = (clear.any(1) & (scores.argmax(1) > 0)).any()
         reach = LATER_LAGS.reach if is_delayed else 1
         return self._replace(has_lags=torch.isin(column, column[narrow][clear.any(1)]), reach=reach)
+
+    def shaped(self, train: Panel, transform: TargetTransform) -> Levers:
+        """With the shape of the effects, and the lags that suit it best."""
+        if not len(self.has_lags):
+            return self
+        regressions = self._shape_regressions(train, transform, self.has_lags)
+        delay, reach = regressions.best_lags()
+        shape = regressions.shape(delay, reach)
+        return self._replace(has_lags=self.has_lags & bool(reach), reach=max(reach, 1), shape=shape)
+
+    def reshaped(self, train: Panel, transform: TargetTransform, weights: Tensor) -> Levers:
+        """With the same lags and knots, fitted to steps weighted by [1, time]."""
+        if self.shape is None:
+            return self
+        regressions = self._shape_regressions(train, transform, self._act_later, weights[:, -LATEST_STEPS:])
+        reach = self.reach * bool(self.has_lags.any())
+        return self._replace(shape=regressions.shape(self.shape.delay, reach, self.shape.bends.any(1)))
+
+    @property
+    def _act_later(self) -> Tensor:
+        return self.has_lags | self.shape.weights[:, 1:].any(1) if self.shape else self.has_lags
+
+    def _shape_regressions(
+        self, train: Panel, transform: TargetTransform, later: Tensor, weights: Tensor | None = None
+    ) -> ShapeRegressions:
+        values = train.series * min(train.length, LATEST_STEPS) * self.usual.shape[1]
+        straight = self._replace(shape=None, has_lags=torch.zeros_like(later))
+        rows = straight._regressions(train, transform, slice(None, None, -(-values // SHAPE_VALUES)))
+        return ShapeRegressions(rows, usable_season(train), later, weights)
 
     def effects(
         self,
@@ -111,7 +143,9 @@ class Levers(NamedTuple):
     def _regressions(self, train: Panel, transform: TargetTransform, rows: slice) -> EffectRegressions:
         part = train.select(rows).last(min(train.length, LATEST_STEPS))
         values = part.values * transform.effect_unit()[rows, None]
-        return EffectRegressions(values, part.observed, *self.apply(Query(part, 0), rows))
+        return EffectRegressions(
+            values, part.observed, *self.apply(Query(part, 0), rows), self.shape and self.shape.usual
+        )
 
     def apply(self, query: Query, rows: Tensor | slice) -> tuple[Tensor, Tensor, Tensor]:
         """Features [series, time + horizon, ...] for their own step and for later ones; static features."""
@@ -121,25 +155,28 @@ class Levers(NamedTuple):
         past = (coded.past - usual[..., known:]) / unit[..., known:]
         fading = self.persistence[rows, None] ** torch.arange(1, query.horizon + 1)[:, None]
         return (
-            now,
+            self.shape(now) if self.shape else now,
             torch.cat([now[..., self.has_lags], torch.cat([past, past[:, -1:] * fading], 1)], -1),
             coded.static,
         )
 
     def notes(self) -> tuple[str, ...]:
         names = [c.name for c in self.coding.columns if c.role == "known" for _ in range(c.width)]
-        later = dict.fromkeys(name for name, has_lags in zip(names, self.has_lags, strict=True) if has_lags)
+        later = dict.fromkeys(name for name, has_lags in zip(names, self._act_later, strict=True) if has_lags)
         told = [
             f"The data shows that {' and '.join(later)} also act{'s' * (len(later) == 1)} on later steps."
         ]
-        return (*told[: len(later)], *self.coding.notes())
+        bends = self.shape.bends.any(1) if self.shape else [False] * len(names)
+        curved = [f"The data shows that the effect of {name} bends." for name in compress(names, bends)]
+        return (*told[: len(later)], *curved, *self.coding.notes())
 
     def state(self) -> dict[str, Any]:
-        return {**self._asdict(), "coding": self.coding.state()}
+        return {**self._asdict(), "coding": self.coding.state(), "shape": self.shape and tuple(self.shape)}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Levers:
-        return cls(**{**state, "coding": Coding.restore(state["coding"])})
+        shape = ResponseShape(*state["shape"]) if state.get("shape") else None
+        return cls(**{**state, "coding": Coding.restore(state["coding"]), "shape": shape})
 
 
 def _units(coding: Coding, usual: Tensor, std: Tensor) -> Tensor:

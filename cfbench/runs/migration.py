@@ -24,6 +24,7 @@ from cfbench.data.panel import Panel
 from cfbench.models.interface import Forecaster, State
 from cfbench.models.linear.anchored.forecaster import Anchored
 from cfbench.models.linear.var.forecaster import VAR
+from cfbench.models.links import Drivers
 from cfbench.models.neural.forecaster import Neural
 from cfbench.models.ssm.forecaster import SSM
 from cfbench.preprocessing import logarithms
@@ -42,7 +43,7 @@ EARLIER_VALUES: dict[str, dict[str, Any]] = {
     **{network: {} for network in NETWORKS},
     "VAR": {},
     "SSM": {"hedge": 0},
-    "Anchored": {"harmonics": True, "recent_noise": True},
+    "Anchored": {"harmonics": True, "recent_noise": True, "shaped_effects": False, "links": False},
 }
 WHATIF_SETTINGS: dict[str, Any] = {
     "data": None,
@@ -118,10 +119,13 @@ def replica_states(
     if isinstance(model, VAR) and "transform" not in first:
         return _linear(_renamed(states), train())
     if isinstance(model, Anchored) and "transform" not in first:
-        return [
+        states = [
             state | {"members": list(map(_member, state["members"]))}
             for state in _linear(_renamed(states), train())
         ]
+    if isinstance(model, Anchored) and "drivers" not in first:
+        alone = {"drivers": tuple(Drivers.none(len(states[0]["effects"]))), "auxiliary": None}
+        return [state | alone for state in states]
     if isinstance(model, SSM) and "transform" not in first["system"]:
         system = _state_space(_renamed(first["system"]), train(), adjusts=kind != "discover")
         return [state | {"system": system} for state in states]

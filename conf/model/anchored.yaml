@@ -9,5 +9,7 @@ robust: true # in logarithms, weight rows by the Student-t's likelihood
 seasonal_noise: true # the noise has a size for each point of the season
 recent_noise: false # it follows the size of the latest errors
 novelty: true # it grows with a history's distance from the training data
+shaped_effects: true # a lever's effect may bend, or spread over later steps
+links: true # series read those that drive them, and past covariates are forecast with them
 log: null # whether to model logarithms; by default the data decides
 adjust: [closures, spikes, shifts, season] # what is taken out of the target before the model sees it

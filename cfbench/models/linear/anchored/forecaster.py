@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,10 +19,12 @@ from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.linear.anchored import empirical_bayes
 from cfbench.models.linear.anchored.members import Member, PooledFit, SeriesParameters, WeightedRows
 from cfbench.models.linear.anchored.paths import sample_paths
-from cfbench.models.linear.anchored.regressors import BackboneSpec, SeriesBatch, specs_for
+from cfbench.models.linear.anchored.preprocessor import Preprocessor, chunks_of
+from cfbench.models.linear.anchored.regressors import BackboneSpec, specs_for
 from cfbench.models.linear.anchored.scalings import common_scaling
 from cfbench.models.linear.anchored.settings import AnchoredSettings
-from cfbench.models.linear.groups import MAX_ROWS, GroupedSeries
+from cfbench.models.linear.groups import MAX_ROWS
+from cfbench.models.links import Drivers
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import usable_season, usable_year
@@ -31,33 +32,15 @@ from cfbench.preprocessing.target import ADJUSTMENTS, Encoded, TargetTransform, 
 from cfbench.randomness import Uniforms, block_weights, stream
 
 SAMPLE_SERIES, SAMPLE_ROWS = 400, 300_000  # that the prior is learnt from
-ROWS_PER_CHUNK = 100_000
 PATH_STEPS_PER_CHUNK = 1_000_000
 MOST_DIFFERING = 0.25  # share of the backbone's directions, among series that follow one process
-
-
-class Preprocessor(NamedTuple):
-    """From a panel to the series that the backbone is fitted to."""
-
-    transform: TargetTransform
-    levers: Levers
-    season: int
-    device: torch.device  # where those series go, and with them all that is computed from them
-
-    def series(self, query: Query, rows: Tensor, effects: Tensor) -> SeriesBatch:
-        """Some rows of a transformed query, without their covariates' same-step `effects`."""
-        data = GroupedSeries.of(query, rows[:, None], self.levers, effects, self.season, self.device)
-        first_ticks = query.history.ends[rows] - query.history.length
-        return SeriesBatch(data, first_ticks.to(self.device), self.levers.reach)
-
-    def effects(self, train: Panel, weights: Tensor | None = None) -> Tensor:
-        return self.levers.effects(train, self.transform, weights, device=self.device)
 
 
 class Anchored(Forecaster):
     """A replica averages `members` fits. `AnchoredSettings` and `TransformSettings` explain the rest."""
 
     replicas_differ_by = "bootstrap weights"
+    links_series = True
 
     def __init__(
         self,
@@ -72,6 +55,8 @@ class Anchored(Forecaster):
         recent_noise: bool = False,
         novelty: bool = True,
         adjust: Sequence[str] = ADJUSTMENTS,
+        shaped_effects: bool = True,
+        links: bool = True,
     ) -> None:
         require_count("model.members", members, most=64)
         require_count("model.units", units, least=0, most=32)
@@ -83,6 +68,8 @@ class Anchored(Forecaster):
             "seasonal_noise": seasonal_noise,
             "recent_noise": recent_noise,
             "novelty": novelty,
+            "shaped_effects": shaped_effects,
+            "links": links,
         }
         require_flags(**flags)
         self.members, self.settings = members, AnchoredSettings(units, **flags)
@@ -105,12 +92,7 @@ class Anchored(Forecaster):
                 shared[replica * self.members :][: self.members] for replica in range(settings.replicas)
             ]
             own = _fit_replicas(train, settings, preprocessor, replicas)
-        common = {
-            "transform": preprocessor.transform.state(),
-            "levers": preprocessor.levers.state(),
-            "season": preprocessor.season,
-            "notes": _notes(train, eb_fits) + preprocessor.levers.notes(),
-        }
+        common = preprocessor.state() | {"notes": _notes(train, eb_fits, preprocessor)}
         first, year = eb_fits[0], usable_year(train)
         chosen = {
             "lags": list(first.spec.lags),
@@ -118,6 +100,7 @@ class Anchored(Forecaster):
             "shared_scale": first.common,
             "yearly_lag": bool(year) and self.settings.yearly_lag,
             "robust": first.robust_weights is not None,
+            "links": int(preprocessor.drivers.signs.count_nonzero()),
         }
         replicas_fitted = (AnchoredReplica(common | state, preprocessor.device) for state in own)
         return with_choices(replicas_fitted, model=chosen | preprocessor.transform.chosen())
@@ -130,8 +113,18 @@ class Anchored(Forecaster):
     ) -> tuple[Preprocessor, Panel, list[empirical_bayes.EmpiricalBayesFit]]:
         """One for each lag specification, and the transformed panel."""
         transform, train = TargetTransform.fit(train, self.transform)
-        preprocessor = Preprocessor(transform, Levers.learn(train, transform), usable_season(train), device)
-        effects, taught = preprocessor.effects(train), train.observed.any(1).nonzero()[:, 0]
+        levers = Levers.learn(train, transform)
+        levers = levers.shaped(train, transform) if self.settings.shaped_effects else levers
+        effects, taught = (
+            levers.effects(train, transform, device=device),
+            train.observed.any(1).nonzero()[:, 0],
+        )
+        drivers = (
+            Drivers.find(levers.without(train, effects))
+            if self.settings.links
+            else Drivers.none(train.series)
+        )
+        preprocessor = Preprocessor(transform, levers, usable_season(train), device, drivers)
         most = min(SAMPLE_SERIES, SAMPLE_ROWS // min(train.length, MAX_ROWS), len(taught))
         sample = taught[torch.linspace(0, len(taught) - 1, most).round().long()]
         specs, alike = specs_for(train, self.settings)[: self.members], False
@@ -145,6 +138,7 @@ class Anchored(Forecaster):
                     common[1],
                     stretched,
                 )
+        preprocessor = preprocessor.with_auxiliary(train, effects) if self.settings.links else preprocessor
         series = preprocessor.series(Query(train, 0), sample, effects)
         settings = (
             alike,
@@ -192,17 +186,15 @@ def _fit_replicas(
         return fits
 
     states = []
-    for members, found, *parts in zip(replicas, effects, *pool.run(fit, _chunks(train)), strict=True):
+    for members, found, *parts in zip(replicas, effects, *pool.run(fit, chunks_of(train)), strict=True):
         own = [shared.member(own).state() for shared, *own in zip(members, *parts, strict=True)]
         states.append({"effects": found, "members": own})
     return states
 
 
-def _chunks(train: Panel) -> list[slice]:
-    return pool.chunks(train.series, ROWS_PER_CHUNK // min(train.length, MAX_ROWS))
-
-
-def _notes(train: Panel, eb_fits: list[empirical_bayes.EmpiricalBayesFit]) -> tuple[str, ...]:
+def _notes(
+    train: Panel, eb_fits: list[empirical_bayes.EmpiricalBayesFit], preprocessor: Preprocessor
+) -> tuple[str, ...]:
     read = sorted({one.spec.lags[column] for one in eb_fits for column in one.columns or ()})
     network = f"a network on lags {', '.join(map(str, read))}" if read else "no network, which did not help"
     notes = [
@@ -211,19 +203,22 @@ def _notes(train: Panel, eb_fits: list[empirical_bayes.EmpiricalBayesFit]) -> tu
     roles = {covariate.role for covariate in train.covariates.values()}
     if "static" in roles:
         notes.append("It uses static covariates only to tell which series respond alike to known ones.")
-    return tuple(notes)
+    if driven := int(preprocessor.drivers.signs.any(1).sum()):
+        notes.append(f"{driven:,} series also read the past of others. model.links=false takes each alone.")
+    return (*notes, *preprocessor.levers.notes())
 
 
 class AnchoredReplica(TransformedReplica):
     refits = GROUPS
     takes_forced_values = True
-    forced_values_note = "This model takes each series alone: a forced value moves no other series."
 
     def __init__(self, state: State, device: torch.device = HOST) -> None:
-        super().__init__(TargetTransform.restore(state["transform"]), state["notes"])
-        self._state, self.preprocessor = (
-            state,
-            Preprocessor(self.transform, Levers.restore(state["levers"]), state["season"], device),
+        self._state, self.preprocessor = state, Preprocessor.restore(state, device)
+        super().__init__(self.preprocessor.transform, state["notes"])
+        self.forced_values_note = (
+            "A forced value acts on the series that read it, from the next step on."
+            if self.preprocessor.drivers.reach
+            else "This model takes each series alone: a forced value moves no other series."
         )
         self.members = moved([Member.restore(member) for member in state["members"]], device)
         if any(member.network for member in self.members):
@@ -241,7 +236,7 @@ class AnchoredReplica(TransformedReplica):
 
     def _read_part(self, history: Panel) -> Panel:
         """The steps that the lags reach, unless a gap there must be filled from further back."""
-        reach = max(self.preprocessor.levers.reach, *(max(member.spec.lags) for member in self.members))
+        reach = self.preprocessor.steps_read(max(max(member.spec.lags) for member in self.members))
         tail = history.last(min(reach, history.length))
         has_gaps = not tail.observed.all() or any(c.values.isnan().any() for c in tail.covariates.values())
         return (
@@ -267,14 +262,16 @@ class AnchoredReplica(TransformedReplica):
         def without(deletion: Deletion) -> Replica:
             levers, effects = deletion.levers(self.preprocessor.levers, train, self.transform, device)
             preprocessor, rows = self.preprocessor._replace(levers=levers), torch.arange(train.series)
+            if preprocessor.auxiliary:
+                preprocessor = preprocessor.with_auxiliary(train, effects, deletion.weights)
             chunks = [
                 (among, preprocessor.series(Query(train, 0), rows[among], effects))
-                for among in _chunks(train)
+                for among in chunks_of(train)
             ]
             weights = deletion.weights.to(device)
             refitted = [member.refitted(chunks, weights).state() for member in members.values()]
             return AnchoredReplica(
-                self._state | {"levers": levers.state(), "effects": effects, "members": refitted}, device
+                self._state | preprocessor.state() | {"effects": effects, "members": refitted}, device
             )
 
         return pool.run(without, deletions(train))

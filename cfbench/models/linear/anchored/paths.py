@@ -38,7 +38,11 @@ def sample_paths(
             *(_departures(member, series, among, inputs, forced) for member in alike), strict=True
         )
         summed = torch.stack(departures).sum(0)
-        paths.append(torch.stack(means).sum(0)[..., None] + (summed @ draws if is_linear else summed))
+        summed = summed @ draws if is_linear else summed
+        if series.widening is not None:
+            centre = summed.mean(2, keepdim=True)
+            summed = centre.lerp(summed, series.widening[..., None].to(summed))
+        paths.append(torch.stack(means).sum(0)[..., None] + summed)
     return torch.stack(paths).sum(0) / len(members)
 
 

@@ -31,6 +31,7 @@ class SeriesBatch(NamedTuple):
     data: GroupedSeries
     first_ticks: Tensor  # [series] the clock's tick at column 0
     reach: int = 1  # of the covariates' lags
+    widening: Tensor | None = None  # [series, horizon] of the noise, for that of the inputs ahead
 
     def ticks(self, start: int, steps: int) -> Tensor:
         return self.first_ticks[:, None] + torch.arange(start, start + steps, device=self.first_ticks.device)

@@ -14,3 +14,5 @@ class AnchoredSettings(NamedTuple):
     seasonal_noise: bool  # whether the noise has a size for each point of the season
     recent_noise: bool  # whether it follows the size of the latest errors
     novelty: bool  # whether it grows with a history's distance from the training data
+    shaped_effects: bool  # whether a lever's effect may bend, or spread over later steps
+    links: bool  # whether series read those that drive them, and past covariates are forecast with them
