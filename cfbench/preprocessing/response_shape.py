@@ -26,6 +26,7 @@ KNOTS = torch.tensor([[-0.5, -1.5], [0.5, 1.5]], dtype=torch.float64)  # in a le
 SHARPNESS = 3.0
 CLEAR_BEND = 25.0  # Wald's χ² on the knots' four degrees of freedom, about the level 0.001 for 40 clusters
 LEAST_BEND, LEAST_VALUES = 0.1, 10  # the second in a typical series, for a lever to have a curve
+DYNAMIC_MARGIN = 0.01  # of the noise variance: with enough γ, a distributed lag can be imitated
 ROUNDS, DATE_BLOCKS = 4, 40
 
 
@@ -160,4 +161,5 @@ class ShapeRegressions(NamedTuple):
             coefficients = coefficients + inverse @ scores.sum(1)
         blocks = inverse @ torch.stack([block.sum(1) for block in scores.tensor_split(DATE_BLOCKS, 1)], 1)
         bic = float(counted.sum(1) @ variance.log()) + len(coefficients) * math.log1p(float(counted.sum()))
+        bic += DYNAMIC_MARGIN * bool(reach) * float(counted.sum())
         return PooledEstimate(coefficients, blocks @ blocks.T, bic)

@@ -7,9 +7,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from cfbench.cli.main import main
 from cfbench.models.neural.training import checkpointing
 from cfbench.models.neural.training.module import ForecastModule
 from tests.cli.commands import CFBENCH, QUICK, in_subprocess, train
+from tests.suite.suites import write_suite
 
 LOGGED = ["logger=wandb", "logger.mode=offline", "trainer.max_steps=6", "intervention=[within_ts]"]
 
@@ -103,3 +105,18 @@ def test_a_run_under_disabled_mode_can_still_be_logged_later(tmp_path, monkeypat
     done = in_subprocess(CFBENCH, "train", *QUICK, "model=seasonal_naive", "logger=wandb", f"out={tmp_path}")
     assert "nothing is logged" in done.stdout
     assert not json.loads((tmp_path / "run.json").read_text()).get("wandb_finished")
+
+
+def test_a_benchmark_logs_its_skills(tmp_path):
+    job = [
+        "model=seasonal_naive",
+        "logger=wandb",
+        "logger.mode=offline",
+        "checks=false",
+        f"out={tmp_path / 'run'}",
+    ]
+    assert main(["bench", f"suite={write_suite(tmp_path)}", *job]) == 0
+    (run,) = tmp_path.glob("run/wandb/offline-run-*")
+    summary = {key: value for record in records(run)["summary"] for key, value in record["update"].items()}
+    skills = pd.read_csv(tmp_path / "run/leaderboard.csv").query("task == 'all'").set_index("metric")["value"]
+    assert summary["causal_skill/all"] == pytest.approx(skills["causal_skill"])
