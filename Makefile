@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # uv keeps one copy of torch for every environment.
 INSTALL := $(BIN)/uv pip install -q --system-certs --python $(ENV)
 
-.PHONY: run test gpu lint wheel lowest torch
+.PHONY: run test gpu leaderboard lint wheel lowest torch
 
 run: .venv/installed
 	$(BIN)/python train.py $(or $(ARGS),dataset=pricing)
@@ -20,6 +20,17 @@ gpu: .venv/installed-dev
 	$(BIN)/python -c "import cfbench; cfbench.Training(accelerator='gpu')"
 	$(BIN)/pytest -n 8 tests/devices tests/models
 	$(BIN)/python -m benchmarks.gpu
+
+# The leaderboard of docs/bench.md. It resumes, and the last line merges the runs.
+BENCH := $(BIN)/python -m cfbench bench -m --config-dir examples/conf report=false out=outputs/bench
+leaderboard: .venv/installed-dev
+	$(BENCH) model=anchored,var,ssm,ridge,lightgbm,deepar,seasonal_naive seed=0,1
+	$(BENCH) model=anchored correct=true seed=0,1
+	$(BENCH) model=wavenet,transformer,chronos2,timesfm
+	$(BENCH) model=lightgbm correct=true
+	$(BENCH) model=chronos2 correct=true checks=false
+	$(BENCH) model=nhits,gluonts_deepar,deepar_published,wavenet_published,transformer_published replicas=1 trainer.max_steps=1000
+	$(BIN)/cfbench report runs=outputs/bench formats=[png]
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

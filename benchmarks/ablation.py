@@ -46,6 +46,8 @@ OFF = {
         "units=0",
         "seasonal_noise=false",
         "novelty=false",
+        "shaped_effects=false",
+        "links=false",
     ],
     "ssm": ["log=false", "hedge=0", "yearly_lag=false", "unit_root=false"],
     "deepar": ["log=false", "target=level", "early_stopping=false", "scale_floor=false", "calendar_cycles=0"],

@@ -12,6 +12,7 @@ from cfbench import pool
 from cfbench.inference.rollout import past_steps, rollout
 
 SHOCK_VALUES_PER_CHUNK = 4_000_000
+DAMPINGS = (0.995, 0.99, 0.97, 0.9, 0.5)
 
 
 class System(NamedTuple):
@@ -93,6 +94,16 @@ class System(NamedTuple):
     def explodes(self, steps: int) -> Tensor:
         """[groups]: whether a response to a unit shock exceeds 10 + `steps`, more than a linear trend's."""
         return ~(self.responses(steps).diagonal(dim1=2, dim2=3).abs().amax((1, 2)) <= 10 + steps)
+
+    def damped(self, steps: int) -> System:
+        """An explosive group's lag k is multiplied by cᵏ, which multiplies its roots by c."""
+        system = self._replace(shocks=torch.ones_like(self.intercept).diag_embed())
+        for damping in DAMPINGS:
+            if not (explodes := system.explodes(steps)).any():
+                break
+            weights = system.weights * damping ** self.lags[:, None]
+            system = system._replace(weights=weights.where(explodes[:, None, None, None], system.weights))
+        return system._replace(shocks=self.shocks)
 
     def variance(self, steps: int, forced: Tensor | None = None) -> Tensor:
         """The diagonal of Σ_k Ψ_k Σ_ε Ψ_kᵀ [groups, steps, members], from the impulse responses Ψ."""

@@ -16,7 +16,7 @@ from cfbench.evaluation.interventions import Intervention
 from cfbench.evaluation.metrics import Accuracy, CausalError, Disagreement, Width
 from cfbench.models.interface import Forecaster, Training
 from cfbench.studies import validity_tables
-from cfbench.suite.cases import Case
+from cfbench.suite.cases import ScoredFit
 
 KEPT = [
     "rmse",
@@ -69,7 +69,7 @@ class Validity:
     def _cases(self, simulator: str, dataset: Dataset, name: str, protocol: AuditSettings) -> pd.DataFrame:
         """One row for each condition."""
         model, train = self.models[name], dataset.train
-        table = Case.run(model, dataset, protocol, self.replicas, self.training).table
+        table = ScoredFit.run(model, dataset, protocol, self.replicas, self.training).table
         wide = table.pivot(index="condition", columns="metric", values="value")
         wide = wide.reindex(table["condition"].unique(), columns=KEPT).rename_axis(
             index="condition", columns=None

@@ -13,7 +13,7 @@ from cfbench.models.external.leakage import CUTOFF
 from cfbench.models.interface import FitSettings, Forecaster, Training
 
 
-class Case(NamedTuple):
+class ScoredFit(NamedTuple):
     table: pd.DataFrame  # as an audit's
     ensemble: Ensemble
     pretrained: bool  # whether the model came fitted, on data that nobody has vouched for
@@ -21,7 +21,7 @@ class Case(NamedTuple):
     @classmethod
     def run(
         cls, model: Forecaster, dataset: Dataset, protocol: AuditSettings, replicas: int, training: Training
-    ) -> Case:
+    ) -> ScoredFit:
         instruments = {
             name: c.along_time(lambda v: v.clone()) for name, c in dataset.train_instruments.items()
         }

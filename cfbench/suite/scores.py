@@ -21,7 +21,7 @@ from cfbench.models.corrected.forecaster import corrected
 from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecaster, Training
 from cfbench.models.naive import SeasonalNaive
-from cfbench.suite.cases import Case
+from cfbench.suite.cases import ScoredFit
 from cfbench.suite.tasks import Question, Task
 
 INTERVENED = "intervened"
@@ -71,7 +71,7 @@ class Entry:
         model = corrected(self.model, [column for column in question.columns if column and self.correct])
         start = time.perf_counter()
         try:
-            case = Case.run(model, dataset, protocol, self.replicas, self.training)
+            case = ScoredFit.run(model, dataset, protocol, self.replicas, self.training)
         except CfbenchError as error:
             raise type(error)(f"On the task {task.name}: {error}") from error
         facts = {
@@ -79,7 +79,7 @@ class Entry:
             "pretrained": case.pretrained,
             "replicas_differ_by": model.replicas_differ_by,
         }
-        naive = Case.run(SeasonalNaive(), dataset, protocol, 1, self.training)
+        naive = ScoredFit.run(SeasonalNaive(), dataset, protocol, 1, self.training)
         return {
             **{"task": task.name, "seed": seed, "family": task.family, "half": task.half},
             "hidden_cause": task.hidden_cause,

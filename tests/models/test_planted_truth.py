@@ -8,7 +8,7 @@ from cfbench.conformance.planted import FAMILIES
 from cfbench.errors import InputError
 from tests.support import OWN_MODELS, built
 
-NOT_APPLICABLE = {"var": (), "ssm": (), "anchored": ("link",)}  # otherwise those of a network
+NOT_APPLICABLE = {"var": (), "ssm": (), "anchored": ()}  # otherwise those of a network
 
 
 @pytest.mark.parametrize("family", FAMILIES)

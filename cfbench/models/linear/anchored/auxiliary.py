@@ -63,7 +63,9 @@ class AuxiliaryVAR(NamedTuple):
         (_, horizon, size), start, device = forced.shape, data.values.shape[-1], data.values.device
         own, rest = self.coefficients.to(device).tensor_split([len(self.lags) * size], 1)
         lags, shocks = torch.tensor(self.lags, device=device), self.shocks.to(device)
-        system = System(lags, own.mT.unflatten(2, (-1, size)), rest[:, -1], rest[:, :-1].mT, shocks)
+        system = System(lags, own.mT.unflatten(2, (-1, size)), rest[:, -1], rest[:, :-1].mT, shocks).damped(
+            horizon
+        )
         history = pad(_lines(data, size - 1)[..., :start].nan_to_num(0.0), (system.reach, 0))
         drive = _levers(data, size - 1, self.reach, start).mT @ rest
         paths = system.roll(history[..., system.past(horizon)].mT[..., None], drive[..., None], forced)[

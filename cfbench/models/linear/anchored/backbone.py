@@ -20,7 +20,6 @@ EDGE_MARGIN, CLEAR_SCORE = 1.15, 3.0
 LEAST_BETWEEN_VARIANCE = 1e-10
 FIRST_BETWEEN_VARIANCE, FIRST_NOISE, LEAST_NOISE = 0.05, 0.01, 1e-8  # variances, on the scale of the series
 BORROWED_ROWS = 3  # how much the typical noise counts in a series' own
-DAMPINGS = (0.995, 0.99, 0.97, 0.9, 0.5)
 
 
 class SufficientStatistics(NamedTuple):
@@ -149,12 +148,6 @@ def system_of(weights: Tensor, spec: BackboneSpec) -> System:
 
 
 def damped(coefficients: Tensor, spec: BackboneSpec, horizon: int) -> Tensor:
-    """[series, columns]. An explosive fit's lag k is multiplied by cᵏ, which multiplies its roots by c."""
-    lags = torch.tensor(spec.lags, device=coefficients.device)
-    weights, rest = coefficients.tensor_split([len(lags)], 1)
-    for damping in DAMPINGS:
-        explodes = system_of(weights, spec).explodes(horizon)
-        if not explodes.any():
-            break
-        weights = weights.where(~explodes[:, None], weights * damping**lags)
-    return torch.cat([weights, rest], 1)
+    """[series, columns], with no series left explosive."""
+    weights, rest = coefficients.tensor_split([len(spec.lags)], 1)
+    return torch.cat([system_of(weights, spec).damped(horizon).weights[:, 0, :, 0], rest], 1)

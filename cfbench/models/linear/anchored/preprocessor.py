@@ -75,10 +75,11 @@ class Preprocessor(NamedTuple):
             return moved(AuxiliaryVAR.fit(data, inputs, self.reach, self.season, weights), HOST)
 
         parts = pool.run(fit, chunks_of(train))
-        joined = {
-            name: torch.cat([getattr(part, name) for part in parts]) for name in ("coefficients", "shocks")
-        }
-        return self._replace(auxiliary=parts[0]._replace(**joined))
+        coefficients, shocks = (
+            torch.cat([one.coefficients for one in parts]),
+            torch.cat([one.shocks for one in parts]),
+        )
+        return self._replace(auxiliary=parts[0]._replace(coefficients=coefficients, shocks=shocks))
 
     def state(self) -> State:
         return {

@@ -119,16 +119,16 @@ class Fitting:
         }
         resume_from = IN_THE_STORE if self.checkpoint else None
         with lightning_hushed():
-            with _as_input_error(TypeError, ValueError):
+            with _as_input_error(MisconfigurationException, TypeError, ValueError):
                 trainer = lightning.Trainer(**options)
-            with _as_input_error():
+            with _as_input_error(MisconfigurationException):
                 trainer.fit(module, datamodule=self.data, ckpt_path=resume_from, weights_only=True)
         return module
 
 
 @contextmanager
-def _as_input_error(*others: type[Exception]) -> Iterator[None]:
+def _as_input_error(*kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (MisconfigurationException, *others) as error:
+    except kinds as error:
         raise InputError(f"Lightning refuses the trainer's settings: {error}") from error
