@@ -56,7 +56,7 @@ def sweep(command: str, configs: Sequence[DictConfig]) -> None:
     labels = _labels(overrides)
     with claim_sweep(root):
         with short_errors(command):
-            launcher, queued = _launcher(configs[0], _Task(command, root, labels, _earlier_jobs(root)))
+            launcher, queued = _launcher(configs[0], _SweepJob(command, root, labels, _earlier_jobs(root)))
         terminal.say(f"A sweep of {len(jobs):,} job{'s' * (len(jobs) > 1)}, in {root}")
         if queued:
             terminal.say(
@@ -105,7 +105,7 @@ def _labels(overrides: Sequence[Sequence[str]]) -> list[str]:
     return [" ".join(line for line in lines if line not in shared) for lines in overrides]
 
 
-def _launcher(config: DictConfig, task: _Task) -> tuple[Launcher, bool]:
+def _launcher(config: DictConfig, task: _SweepJob) -> tuple[Launcher, bool]:
     """The launcher that the config names, and whether it hands the jobs to a cluster's queue."""
     overrides = [*_as_typed(config.hydra.overrides.task), *_as_typed(config.hydra.overrides.hydra)]
     overrides.append(f"hydra.sweep.dir={literal(str(task.root.resolve()))}")
@@ -146,7 +146,7 @@ class _JobCallbacks(Callback):
 
 
 @dataclass(frozen=True)
-class _Task:
+class _SweepJob:
     """What a launcher calls for each job, in any process. It returns why the job failed, if it did."""
 
     command: str

@@ -29,9 +29,9 @@ def skills(accuracy: pd.DataFrame, causal: pd.DataFrame) -> Figure:
     axes.hlines(y[0], x[1], x[2], color=style.SKY, linewidth=0.8, alpha=0.6)
     axes.vlines(x[0], y[1], y[2], color=style.SKY, linewidth=0.8, alpha=0.6)
     for rank, point in reversed(list(enumerate(zip(x[0], y[0], strict=True), 1))):
-        badge = {"boxstyle": "circle,pad=0.2", "facecolor": style.BLUE, "edgecolor": "white"}
-        axes.text(*point, f"{rank:^2}", color="white", fontsize=7.5, ha="center", va="center", bbox=badge)
-    axes.update_datalim(np.column_stack([x[0], y[0]]))
+        on_top = {"zorder": 3 + 1 / rank}
+        axes.scatter(*point, s=170, color=style.BLUE, edgecolors="white", **on_top)
+        axes.text(*point, str(rank), color="white", fontsize=7.5, ha="center", va="center_baseline", **on_top)
     axes.margins(0.06)
     for axis, (low, high) in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
         ticks = np.array([tick for tick in TICKS if low <= _placed(np.array(tick)) <= high])

@@ -22,7 +22,7 @@ from cfbench.models.ensemble import Ensemble
 from cfbench.models.interface import Forecaster, Training
 from cfbench.models.naive import SeasonalNaive
 from cfbench.suite.cases import ScoredFit
-from cfbench.suite.tasks import Question, Task
+from cfbench.suite.tasks import DrawnTask, Task
 
 INTERVENED = "intervened"
 # Each score's row in an audit.
@@ -52,10 +52,14 @@ class Entry:
         require_count("replicas", self.replicas, most=MAX_REPLICAS)
         require_count("samples", self.samples, least=2, most=MAX_SAMPLES)
         require_choice("checks", self.checks, (True, False))
+        if self.training.logger:
+            raise InputError(
+                "A logger of Lightning's follows one training, and bench has many. Use logger=wandb."
+            )
         if not isinstance(self.correct, bool):
             raise InputError("Tasks differ in their levers, so correct is true or false here.")
 
-    def protocol(self, task: Task, question: Question) -> AuditSettings:
+    def protocol(self, task: Task, question: DrawnTask) -> AuditSettings:
         metrics = {
             "accuracy": Accuracy(),
             "disagreement": Disagreement(),
@@ -99,7 +103,7 @@ def _figures(table: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     }
 
 
-def _verdict(ensemble: Ensemble, question: Question, samples: int) -> str | None:
+def _verdict(ensemble: Ensemble, question: DrawnTask, samples: int) -> str | None:
     """The audit's own, on the columns that the task changes. It knows nothing of the truth."""
     sources = question.sources
     findings = [

@@ -32,7 +32,7 @@ DRAWN_TASKS = 64  # that stay in memory, as a sweep puts the same ones to every 
 
 
 @dataclass(frozen=True)
-class Question:
+class DrawnTask:
     """A task under one seed."""
 
     dataset: Dataset
@@ -63,10 +63,14 @@ class Task:
     def __post_init__(self) -> None:
         require_choice(f"The family of {self.name}", self.family, FAMILIES)
         require_choice(f"The half of {self.name}", self.half, HALVES)
+        for flag in ("relative", "hidden_cause"):
+            require_choice(f"{flag} of {self.name}", getattr(self, flag), (True, False))
+        if not (isinstance(self.source, dict) and "_target_" in self.source):
+            raise InputError(f"The source of {self.name} needs a _target_, such as cfbench.Pricing.")
         if self.name in GROUPS:
             raise InputError(f"{self.name!r} names a group of tasks. Rename the task's file.")
 
-    def question(self, seed: int) -> Question:
+    def question(self, seed: int) -> DrawnTask:
         return _question(self, seed)
 
     def found_fingerprint(self) -> str:
@@ -103,7 +107,7 @@ class Task:
 
 
 @lru_cache(DRAWN_TASKS)
-def _question(task: Task, seed: int) -> Question:
+def _question(task: Task, seed: int) -> DrawnTask:
     dataset = with_rivals_found(specs.build(task.source).load(seed))
     own = dataset.oracle.injection if isinstance(dataset.oracle, ExperimentOracle) else None
     intervention = own or specs.build(task.intervention)
@@ -111,7 +115,7 @@ def _question(task: Task, seed: int) -> Question:
         raise InputError(f"The task {task.name} needs an intervention, and test windows with a known truth.")
     if reason := intervention.check(dataset):
         raise InputError(f"The intervention of the task {task.name} does not apply: {reason}.")
-    return Question(dataset, intervention, seed)
+    return DrawnTask(dataset, intervention, seed)
 
 
 def _untargeted(settings: Any) -> Any:

@@ -89,6 +89,7 @@ def test_results_merge_only_if_their_fingerprints_match(tmp_path, capsys):
         ("suite=all", "Unknown suite 'all'. Choose from 'development', 'quick', 'standard'"),
         ("suite=missing.yaml", "Cannot read missing.yaml"),
         ("correct=[price]", "correct is true or false here"),
+        ("logger=csv", "follows one training"),
         ("replicas=0", "replicas must be"),
     ],
 )

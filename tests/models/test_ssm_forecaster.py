@@ -10,6 +10,7 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
 from cfbench.errors import InputError
+from cfbench.evaluation.interventions.random_plans import ahead
 from cfbench.models.interface import HIGH, LOW, FitSettings
 from cfbench.models.ssm.differences import has_unit_root
 from cfbench.models.ssm.forecaster import SSM
@@ -157,3 +158,17 @@ def test_a_random_walk_keeps_all_of_a_step():
     edited = forecast(replica, Query(panel, 50), setting(0, -1, float(panel.values[0, -1]) + 2)).mean[0]
     forced = forecast(replica, Query(panel, 50), setting(0, 0, float(plain[0]) + 2)).mean[0]
     assert [float((one - plain)[-1]) for one in (edited, forced)] == pytest.approx([2, 2], abs=0.15)
+
+
+def test_a_first_treatment_moves_a_series_about_as_it_moved_the_others():
+    dataset = cfbench.Tumour(series=60, confounding=8).load(0)
+    query, never = dataset.query(0), dataset.train.covariates["radio"].values.nansum(1) == 0
+    (replica,) = cfbench.SSM().fit(dataset.train, FitSettings(dataset.horizon, replicas=1))
+    uniforms = Uniforms.keyed(0, 0, query.history.ids, 20)
+    without, treated = (
+        replica.forecast(query.edited([ahead("radio", torch.full((60, 5), dose).double())]), uniforms).median[
+            never
+        ]
+        for dose in (0.0, 1.0)
+    )
+    assert never.sum() >= 5 and ((treated / without > 0.2) & (treated / without < 1)).all()

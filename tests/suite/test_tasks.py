@@ -60,6 +60,7 @@ def test_a_subset_is_the_same_when_cut_from_the_download(name, data_dir, tmp_pat
     ("task", "message"),
     [
         (OWN_PAST | {"family": "mine"}, "family of one must be one of"),
+        (OWN_PAST | {"source": "ar"}, "needs a _target_"),
         (OWN_PAST | {"colour": 1}, "unknown setting 'colour'"),
         ({"family": "policy"}, "lacks 'half', 'source'"),
         (OWN_PAST | {"intervention": None}, "needs an intervention"),

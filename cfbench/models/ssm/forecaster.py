@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cfbench import progress
+from cfbench.data import masked
 from cfbench.data.edits import Query
 from cfbench.data.panel import Panel
 from cfbench.errors import InputError, require_choice, require_count, require_flags, require_share
@@ -27,7 +28,8 @@ from cfbench.models.ssm.parameters import parameters_of
 from cfbench.models.ssm.replica import DRIFTING_LEVERS, FittedSystem, SSMReplica, variables_of
 from cfbench.models.ssm.search import search
 from cfbench.models.ssm.settings import MAX_LAG, MAX_VARIABLES, Dynamics, GraphSpace
-from cfbench.models.ssm.table import LaggedTable
+from cfbench.models.ssm.table import LaggedTable, Scaling
+from cfbench.preprocessing.covariates import ROUNDING
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import cycles_of, usable_year
 from cfbench.preprocessing.target import ADJUSTMENTS, TargetTransform, TransformSettings
@@ -177,12 +179,15 @@ class SSM(Forecaster):
         reach = max(reach_of(cycles), self.lags)
         padding = max(0, reach - max(train.length // 2, train.length - TRAINING_ROWS // 2))
         modelled = pad(differences(values, differenced), (0, 0, padding, 0), value=torch.nan)
-        table = LaggedTable(moved(modelled, context.device), reach)
+        scaling = Scaling.of(modelled := moved(modelled, context.device))
+        # In its own unit, a covariate that hardly moved in a series would make an ordinary change enormous.
+        scaling.scale[series:].clamp_(min=1.0)
+        table = LaggedTable(modelled, reach, scaling)
         dynamics = self.dynamics
         if context.transform.intermittent[rows].any():
             # Rare large values carry such a series' mean, and heavy tails would discount them.
             dynamics = Dynamics(dynamics.order, volatility_order=0, noise="gaussian")
-        fits = fit_own_past(table, _inputs(context, rows, values.shape[1] // series - 1), cycles, dynamics)
+        fits = fit_own_past(table, _inputs(context, rows, values), cycles, dynamics)
         if context.joint:
             # The short own lags are weighed again, against the other series.
             required = frozenset(
@@ -207,14 +212,20 @@ def _blocks(labels: Tensor, intermittent: Tensor, size: int) -> list[Tensor]:
     ]
 
 
-def _inputs(context: FitContext, rows: Tensor, features: int) -> list[ExogenousTerms]:
-    """In the numbering of `variables_of`."""
+def _inputs(context: FitContext, rows: Tensor, values: Tensor) -> list[ExogenousTerms]:
+    """In the numbering of `variables_of`, whose `values` these are.
+
+    A covariate that never moved in a series is left out: a draw of its coefficient would be one of the prior.
+    """
+    features = values.shape[1] // len(rows) - 1
+    lines, observed = values[:, len(rows) :].T, context.train.observed[rows].repeat_interleave(features, 0)
+    moves = [False] * len(rows) + (masked.moments(lines, observed)[1] > ROUNDING).tolist()
     now, lags = min(len(context.levers.has_lags), DRIFTING_LEVERS), range(1, context.levers.reach + 1)
     firsts = range(len(rows), len(rows) * (1 + features) + 1, features) if features else [0] * len(rows)
     inputs = [
         ExogenousTerms(
-            [(first + at, lag) for lag in lags for at in range(now, features)],
-            [(first + at, 0) for at in range(now)],
+            [(first + at, lag) for lag in lags for at in range(now, features) if moves[first + at]],
+            [(first + at, 0) for at in range(now) if moves[first + at]],
             [],
         )
         for first in firsts[: len(rows)]
