@@ -26,9 +26,9 @@ BENCH := $(BIN)/python -m cfbench bench -m --config-dir examples/conf report=fal
 leaderboard: .venv/installed-dev
 	$(BENCH) model=anchored,var,ssm,ridge,lightgbm,deepar,seasonal_naive seed=0,1
 	$(BENCH) model=anchored correct=true seed=0,1
-	$(BENCH) model=wavenet,transformer,chronos2,timesfm
+	$(BENCH) model=wavenet,transformer
 	$(BENCH) model=lightgbm correct=true
-	$(BENCH) model=chronos2 correct=true checks=false
+	$(BENCH) model=chronos2,timesfm checks=false
 	$(BENCH) model=nhits,gluonts_deepar,deepar_published,wavenet_published,transformer_published replicas=1 trainer.max_steps=1000
 	$(BIN)/cfbench report runs=outputs/bench formats=[png]
 

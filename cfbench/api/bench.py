@@ -81,15 +81,13 @@ class BenchJob:
                 advance(1)
 
     def scores(self, done: Rows, keep: Callable[[Rows], None]) -> pd.DataFrame:
-        rows = list(done)
+        rows, name = list(done), model_name(self.config)
         with progress.task("Tasks", len(self.suite.tasks)) as advance:
             advance(len(done))
             for task in self.suite.tasks:
                 if all(row["task"] != task.name for row in done):
-                    scores = self.entry.scores(task, self.seed) | {
-                        "fingerprint": self.fingerprints[task.name]
-                    }
-                    rows.append({"model": model_name(self.config)} | scores)
+                    scores = self.entry.scores(task, self.seed)
+                    rows.append({"model": name, **scores, "fingerprint": self.fingerprints[task.name]})
                     keep(rows)
                     advance(1)
         return pd.DataFrame(rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,25 +60,28 @@ class Entry:
         if not isinstance(self.correct, bool):
             raise InputError("Tasks differ in their levers, so correct is true or false here.")
 
-    def protocol(self, task: Task, question: DrawnTask) -> AuditSettings:
+    def protocol(self, task: Task, drawn: DrawnTask) -> AuditSettings:
         metrics = {
             "accuracy": Accuracy(),
             "disagreement": Disagreement(),
             "effect": EffectError(task.relative),
         }
-        interventions = {INTERVENED: question.intervention}
-        return AuditSettings(interventions, metrics, self.samples, question.seed, checks=False, blind=True)
+        interventions = {INTERVENED: drawn.intervention}
+        return AuditSettings(interventions, metrics, self.samples, drawn.seed, checks=False, blind=True)
 
     def scores(self, task: Task, seed: int) -> dict[str, Any]:
         """A row of scores.csv: each metric with its interval over series, and what the task was."""
-        question = task.question(seed)
-        dataset, protocol = question.dataset, self.protocol(task, question)
-        model = corrected(self.model, [column for column in question.columns if column and self.correct])
+        drawn = task.drawn(seed)
+        dataset, protocol = drawn.dataset, self.protocol(task, drawn)
+        model = corrected(self.model, [column for column in drawn.columns if column and self.correct])
         start = time.perf_counter()
         try:
             case = ScoredFit.run(model, dataset, protocol, self.replicas, self.training)
         except CfbenchError as error:
             raise type(error)(f"On the task {task.name}: {error}") from error
+        figures = _figures(case.table, list(METRICS))
+        if math.isnan(figures["effect_error"]):
+            raise InputError(f"This model cannot take the intervention of the task {task.name}.")
         facts = {
             "seconds": time.perf_counter() - start,
             "pretrained": case.pretrained,
@@ -87,9 +91,9 @@ class Entry:
         return {
             **{"task": task.name, "seed": seed, "family": task.family, "half": task.half},
             "hidden_cause": task.hidden_cause,
-            **_figures(case.table, list(METRICS)),
+            **figures,
             "naive_mase": _figures(naive.table, ["mase"])["mase"],
-            "verdict": _verdict(case.ensemble, question, self.samples) if self.checks else None,
+            "verdict": _verdict(case.ensemble, drawn, self.samples) if self.checks else None,
             **facts,
         }
 
@@ -103,12 +107,10 @@ def _figures(table: pd.DataFrame, metrics: Sequence[str]) -> dict[str, float]:
     }
 
 
-def _verdict(ensemble: Ensemble, question: DrawnTask, samples: int) -> str | None:
+def _verdict(ensemble: Ensemble, drawn: DrawnTask, samples: int) -> str | None:
     """The audit's own, on the columns that the task changes. It knows nothing of the truth."""
-    sources = question.sources
-    findings = [
-        sources.best(one) for one in (sources.target, *sources.known) if one.column in question.columns
-    ]
-    table = check(ensemble, sources, question.seed, samples, CHECK_CALLS, only=findings).table
+    sources = drawn.sources
+    findings = [sources.best(one) for one in (sources.target, *sources.known) if one.column in drawn.columns]
+    table = check(ensemble, sources, drawn.seed, samples, CHECK_CALLS, only=findings).table
     found = set(table.loc[table["step"].isin(DECIDING_STEPS), "verdict"])
     return next((verdict for verdict in PRECEDENCE if verdict in found), None)

@@ -22,6 +22,7 @@ from cfbench.evaluation.interventions import Intervention
 from cfbench.evaluation.metrics.effect_error import EffectError
 from cfbench.measurement.cross_effects import with_rivals_found
 from cfbench.measurement.sources import Sources
+from cfbench.randomness import key_to_seed
 from cfbench.suite.experiment import ExperimentOracle
 
 FAMILIES = ("own_past", "policy", "planted", "experiment")
@@ -37,7 +38,7 @@ class DrawnTask:
 
     dataset: Dataset
     intervention: Intervention
-    seed: int
+    seed: int  # its own, for the data, the edits and the model
 
     @cached_property
     def columns(self) -> list[str | None]:
@@ -70,18 +71,18 @@ class Task:
         if self.name in GROUPS:
             raise InputError(f"{self.name!r} names a group of tasks. Rename the task's file.")
 
-    def question(self, seed: int) -> DrawnTask:
-        return _question(self, seed)
+    def drawn(self, seed: int) -> DrawnTask:
+        return _drawn(self, seed)
 
     def found_fingerprint(self) -> str:
         """Of its settings, and under seed 0 of its values and the size of its true effect.
 
         Values count to 16 bits, so that machines which round differently still agree.
         """
-        question = self.question(0)
-        dataset, query = question.dataset, question.dataset.query(0)
+        drawn = self.drawn(0)
+        dataset, query = drawn.dataset, drawn.dataset.query(0)
         assert dataset.oracle is not None
-        edits = question.intervention.edits(query, 0, 0)
+        edits = drawn.intervention.edits(query, 0, 0)
         plain, intervened = (dataset.oracle.truth(query, some).mean[:, None] for some in ([], edits))
         size = EffectError(self.relative).effect(plain, intervened, dataset.train).norm()
         if not size > 0:
@@ -107,7 +108,9 @@ class Task:
 
 
 @lru_cache(DRAWN_TASKS)
-def _question(task: Task, seed: int) -> DrawnTask:
+def _drawn(task: Task, seed: int) -> DrawnTask:
+    # Tasks that shared a simulator's noise would show a model each other's test windows.
+    seed = key_to_seed(seed, "task", task.name) % 2**31
     dataset = with_rivals_found(specs.build(task.source).load(seed))
     own = dataset.oracle.injection if isinstance(dataset.oracle, ExperimentOracle) else None
     intervention = own or specs.build(task.intervention)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from scipy.signal import lfilter
 
+import cfbench
 from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate

@@ -11,7 +11,7 @@ from tests.suite.suites import OWN_PAST, PRICE, SIZES, Told, write_suite
 
 
 def told(suite, share):
-    datasets = [task.question(0).dataset for task in Suite.load(suite).tasks]
+    datasets = [task.drawn(0).dataset for task in Suite.load(suite).tasks]
     return cfbench.bench(Told(datasets, share), suite, checks=False)
 
 
@@ -63,7 +63,7 @@ class Spy(Forecaster, Replica):
 def test_a_model_can_neither_read_the_truth_nor_tell_its_condition(task, tmp_path):
     spy, suite = Spy(), write_suite(tmp_path, one=task | {"source": task["source"] | {"windows": 12}})
     cfbench.bench(spy, suite, checks=False)
-    dataset = Suite.load(suite).tasks[0].question(0).dataset
+    dataset = Suite.load(suite).tasks[0].drawn(0).dataset
 
     # No later step lies in the memory behind what it is given, and no later window comes first.
     panels = [*spy.panels, *(query.history for query in spy.queries)]
@@ -97,3 +97,9 @@ def test_a_correction_and_the_verdict_take_each_tasks_own_lever(tmp_path):
     assert corrected.loc["prices", "effect_error"] < 0.15 and corrected.loc["prices", "verdict"] == "agrees"
     assert corrected.loc["lags", "effect_error"] == plain.loc["lags", "effect_error"]
     assert set(corrected["model"]) == {"corrected SeasonalNaive"}
+
+
+def test_a_model_that_cannot_take_an_intervention_is_refused_rather_than_spared_the_task(tmp_path):
+    forced = OWN_PAST | {"intervention": {"_target_": "cfbench.Change", "op": "set", "size": 3, "ahead": 1}}
+    with pytest.raises(cfbench.CfbenchError, match="cannot take the intervention of the task forced"):
+        cfbench.bench(cfbench.SeasonalNaive(), write_suite(tmp_path, forced=forced))

@@ -40,8 +40,11 @@ def test_other_settings_or_one_other_value_change_the_fingerprint(data_dir, tmp_
     (tmp_path / "lstnet").mkdir()
     table.iloc[-600:].to_csv(tmp_path / CUTS["traffic"].file, index=False)
     monkeypatch.setenv("CFBENCH_DATA", str(tmp_path))
-    with pytest.raises(cfbench.CfbenchError, match="its scores would not compare"):
-        replace(BY_NAME["traffic_toll"], name="elsewhere").checked_fingerprint()
+    # Without its own fingerprint it is another key to the cache, and so is read again.
+    assert (
+        replace(BY_NAME["traffic_toll"], fingerprint=None).found_fingerprint()
+        != BY_NAME["traffic_toll"].fingerprint
+    )
 
 
 @pytest.mark.parametrize("name", ["electricity", "traffic"])
@@ -114,7 +117,7 @@ def test_doses_are_drawn_for_each_series_in_both_directions():
 
 def test_the_pendulums_answer_agrees_with_a_plain_regression_on_its_voltages():
     """The arm's angle on the voltages ahead and 20 lags, by statsmodels, asked about the same injection."""
-    oracle = BY_NAME["pendulum"].question(0).dataset.oracle
+    oracle = BY_NAME["pendulum"].drawn(0).dataset.oracle
     panel = cfbench.data.pendulum.PendulumSource("pendulum", 10, 50, 1000).load(0).panel
     arm, voltage, angle = (
         line[:, 300:].unfold(1, 30, 3).flatten(0, 1).numpy()
@@ -124,3 +127,11 @@ def test_the_pendulums_answer_agrees_with_a_plain_regression_on_its_voltages():
     assert fit.params[-10:] @ oracle.injection.path.numpy() == pytest.approx(
         float(oracle.effect[-1]), rel=0.05
     )
+
+
+def test_tasks_of_one_simulator_share_no_noise():
+    first, second = (
+        BY_NAME[name].drawn(0).dataset.oracle.base.panel.values for name in ("weak_policy", "strong_policy")
+    )
+    changes = torch.stack([values.log().diff(n=1)[:, 6::7].flatten() for values in (first, second)])
+    assert torch.corrcoef(changes)[0, 1].abs() < 0.1

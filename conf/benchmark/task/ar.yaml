@@ -11,4 +11,4 @@ source:
   kappa: 100
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "7b7822668113"
+fingerprint: "ed95173bbb2a"

@@ -10,4 +10,4 @@ source:
   windows: 2
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "cde52a2ab780"
+fingerprint: "6b2b006e6502"

@@ -11,4 +11,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "41c3991aaa0e"
+fingerprint: "41fcc339f5c9"

@@ -9,4 +9,4 @@ source:
   windows: 8
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "c5226f60bf7f"
+fingerprint: "225f9b882747"

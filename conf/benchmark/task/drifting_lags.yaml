@@ -10,4 +10,4 @@ source:
   lags: 2
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "0ab100f4a63f"
+fingerprint: "68ba2dedc1af"

@@ -16,4 +16,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "56ca4b0d7c67"
+fingerprint: "3c5745e4bf4f"

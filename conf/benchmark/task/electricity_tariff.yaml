@@ -12,4 +12,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "5d119d575f1f"
+fingerprint: "cbf03fffed86"

@@ -14,4 +14,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "13b9684a0c3d"
+fingerprint: "071777dd5b50"

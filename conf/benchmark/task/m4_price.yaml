@@ -12,4 +12,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "abcbfadc800b"
+fingerprint: "c54233a85cdd"

@@ -13,4 +13,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "91fd424a64ff"
+fingerprint: "dce8ff0dfc50"

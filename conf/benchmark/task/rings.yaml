@@ -11,4 +11,4 @@ source:
   correlation: 0.8
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "6e7c9022e640"
+fingerprint: "125885958318"

@@ -14,4 +14,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "64a0839b39df"
+fingerprint: "6394509636e0"

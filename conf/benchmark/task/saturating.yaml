@@ -12,4 +12,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "0cc401fa423d"
+fingerprint: "d83f2ea82c3e"

@@ -12,4 +12,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "d29a03da3dee"
+fingerprint: "5cc6634eb33d"

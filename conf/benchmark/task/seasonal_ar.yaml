@@ -10,4 +10,4 @@ source:
   season: 24
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "82dfef15c4bc"
+fingerprint: "4dcf8d82d852"

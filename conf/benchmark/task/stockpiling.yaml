@@ -11,4 +11,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "e421577d8e10"
+fingerprint: "818a758aa9e0"

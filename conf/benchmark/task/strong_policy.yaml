@@ -11,4 +11,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "004139c4e86c"
+fingerprint: "c43822d9895d"

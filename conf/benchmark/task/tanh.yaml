@@ -10,4 +10,4 @@ source:
   law: tanh
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "436d2b7efc7f"
+fingerprint: "9d5411496640"

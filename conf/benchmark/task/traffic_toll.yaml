@@ -13,4 +13,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "f0641f9f3944"
+fingerprint: "69c6c5027ba0"

@@ -10,4 +10,4 @@ source:
   law: transition
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "fec04beb2968"
+fingerprint: "abd309c8ceee"

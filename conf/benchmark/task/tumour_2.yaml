@@ -12,4 +12,4 @@ source:
 intervention:
   _target_: cfbench.evaluation.interventions.random_plans.OneDose
   columns: [chemo, radio]
-fingerprint: "0d8b10d40fcb"
+fingerprint: "9eb588b3e260"

@@ -12,4 +12,4 @@ source:
 intervention:
   _target_: cfbench.evaluation.interventions.random_plans.OneDose
   columns: [chemo, radio]
-fingerprint: "a446cace5358"
+fingerprint: "8242208cb060"

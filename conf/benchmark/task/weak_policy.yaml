@@ -11,4 +11,4 @@ intervention:
   _target_: cfbench.evaluation.interventions.random_plans.RandomScale
   column: price
   size: 0.1
-fingerprint: "e4133d31b083"
+fingerprint: "94855b76a864"

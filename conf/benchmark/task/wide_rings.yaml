@@ -11,4 +11,4 @@ source:
   correlation: 0.5
 intervention:
   _target_: cfbench.evaluation.interventions.WithinSeries
-fingerprint: "76e91c006f4b"
+fingerprint: "0b52397941f9"

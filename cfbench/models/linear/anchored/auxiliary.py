@@ -37,13 +37,11 @@ class AuxiliaryVAR(NamedTuple):
         """The inputs are the last so many of `data.lagged_covariates`. Steps are weighted by [1, time]."""
         length = data.values.shape[-1]
         seasonal = [season, season + 1] * (season > 1)
-        lags, start = (
-            tuple(sorted({*range(1, max(reach, LEAST_ORDER) + 1), *seasonal})),
-            max(length - MAX_ROWS, 0),
-        )
-        lines = _lines(data, inputs)[..., :length]
+        lags = tuple(sorted({*range(1, max(reach, LEAST_ORDER) + 1), *seasonal}))
+        start = max(length - MAX_ROWS, 0)
+        lines = _lines(data, inputs)
         lagged = LagFeatures.of(lags).read(lines, start).transpose(1, 2).flatten(1, 2)
-        rows = torch.cat([lagged, _levers(data, inputs, reach, start), lines[..., start:]], 1)
+        rows = torch.cat([lagged, _levers(data, reach, start), lines[..., start:]], 1)
         counted = data.observed[:, 0, start:] & ~rows.sum(1).isnan()
         rows = rows.where(counted[:, None], 0.0)
         counted = counted * (1.0 if weights is None else weights[:, start:].to(rows.device))
@@ -63,14 +61,11 @@ class AuxiliaryVAR(NamedTuple):
         (_, horizon, size), start, device = forced.shape, data.values.shape[-1], data.values.device
         own, rest = self.coefficients.to(device).tensor_split([len(self.lags) * size], 1)
         lags, shocks = torch.tensor(self.lags, device=device), self.shocks.to(device)
-        system = System(lags, own.mT.unflatten(2, (-1, size)), rest[:, -1], rest[:, :-1].mT, shocks).damped(
-            horizon
-        )
-        history = pad(_lines(data, size - 1)[..., :start].nan_to_num(0.0), (system.reach, 0))
-        drive = _levers(data, size - 1, self.reach, start).mT @ rest
-        paths = system.roll(history[..., system.past(horizon)].mT[..., None], drive[..., None], forced)[
-            ..., 1:, 0
-        ]
+        system = System(lags, own.mT.unflatten(2, (-1, size)), rest[:, -1], rest[:, :-1].mT, shocks)
+        system = system.damped(horizon)
+        history = pad(_lines(data, size - 1).nan_to_num(0.0), (system.reach, 0))[..., system.past(horizon)]
+        drive = _levers(data, self.reach, start).mT @ rest  # [series, horizon, 1 + inputs]
+        paths = system.roll(history.mT[..., None], drive[..., None], forced)[..., 1:, 0]
         covariates = data.lagged_covariates.clone()
         covariates[:, 0, start:, 1 - size :] = (
             paths.nan_to_num(0.0).clamp(-FARTHEST, FARTHEST).where(forced[..., 1:].isnan(), paths)
@@ -86,7 +81,7 @@ def _lines(data: GroupedSeries, inputs: int) -> Tensor:
     return torch.cat([data.values, data.lagged_covariates[:, 0, :length, -inputs:].mT], 1)
 
 
-def _levers(data: GroupedSeries, inputs: int, reach: int, start: int) -> Tensor:
+def _levers(data: GroupedSeries, reach: int, start: int) -> Tensor:
     """The levers' lags and a 1 [series, columns, steps], from `start` on."""
     lagged = LagFeatures.of(range(1, reach + 1)).read(data.now[:, 0].mT, start, 0.0).flatten(1, 2)
     return pad(lagged, (0, 0, 0, 1), value=1.0)
