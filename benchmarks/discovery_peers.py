@@ -1,119 +1,82 @@
-"""`discover` beside PCMCI+, VARLiNGAM and CD-NOD: F1, and CPU seconds on one thread.
+"""`discover` beside independent methods: AUROC, F1 and time.
 
-    pip install tigramite lingam causal-learn
-    OMP_NUM_THREADS=1 python -m benchmarks.discovery_peers {drifting | constant | storm | rivers} [METHOD ...]
+    pip install --no-deps tigramite lingam causal-learn  # and what they import: lingam pins an old SciPy
+    python -m benchmarks.discovery_peers [test | development | simulated | speed] [METHOD ...]
 
-All get standardised data, their own default settings and, where they have lags, one lag. Simulated systems
-are scored on same-period edges, and real data on edges at any lag. An edge left without a direction counts
-as half right. The real data is looked for under CFBENCH_DATA.
+By default, on the test halves of the real data. AUROC is a mean over panels, and F1 is pooled. An edge
+without a direction counts as half right, and NetSim is scored on links alone.
 """
 
 from __future__ import annotations
 
-import os
+import io
 import sys
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
+import time
+from contextlib import redirect_stdout
 
 import numpy as np
-import pandas as pd
-import torch
-from causallearn.search.ConstraintBased.CDNOD import cdnod
-from lingam import VARLiNGAM
-from tigramite.data_processing import DataFrame
-from tigramite.independence_tests.parcorr import ParCorr
-from tigramite.pcmci import PCMCI
+from sklearn.metrics import roc_auc_score
 
-from benchmarks.discovery_accuracy import fresh, graph_of, timed
-from benchmarks.measure import show
-from cfbench import pool
-from cfbench.studies.discovery import edges_of
+from benchmarks import known_graphs
+from benchmarks.discovery_accuracy import case_of, fresh
+from benchmarks.discovery_methods import METHODS, SAME_PERIOD_METHODS
+from benchmarks.known_graphs import Case
+from benchmarks.measure import python_cost, show
 
-SYSTEMS = 20
-# Each gives [lag, cause, effect]: 1 for an edge, and ½ both ways for one without a direction.
-Method = Callable[[np.ndarray], np.ndarray]
+PARTS, SYSTEMS = 30, 20
+WHOLE = (
+    "from benchmarks import known_graphs as k; import cfbench, pandas; cfbench.discover(pandas.DataFrame({}))"
+)
 
 
-def ours(values: np.ndarray) -> np.ndarray:
-    found = np.zeros((2, values.shape[1], values.shape[1]))
-    for cause, effect, lag in edges_of(graph_of(torch.tensor(values))):
-        found[lag, cause, effect] = 1
-    return found
-
-
-def without_gaps(values: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(values).interpolate(limit_direction="both").to_numpy()
-
-
-def pcmci(values: np.ndarray) -> np.ndarray:
-    search = PCMCI(DataFrame(without_gaps(values)), ParCorr())
-    marks = search.run_pcmciplus(tau_max=1)["graph"].transpose(2, 0, 1)
-    return (marks == "-->") + np.isin(marks, ["o-o", "x-x"]) / 2
-
-
-def lingam(values: np.ndarray) -> np.ndarray:
-    model = VARLiNGAM(lags=1, criterion=None, random_state=0).fit(without_gaps(values))
-    return (np.array(model.adjacency_matrices_) != 0).transpose(0, 2, 1).astype(float)
-
-
-def nod(values: np.ndarray, test: str) -> np.ndarray:
-    clock = np.linspace(-1.7, 1.7, len(values))[:, None]
-    marks = cdnod(without_gaps(values), clock, indep_test=test, show_progress=False).G.graph[:-1, :-1]
-    return (((marks == -1) & (marks.T == 1)) + ((marks != 0) & (marks == marks.T)) / 2)[None]
-
-
-METHODS: dict[str, Method] = {
-    "cfbench": ours,
-    "pcmci+": pcmci,
-    "varlingam": lingam,
-    "cdnod-fisherz": partial(nod, test="fisherz"),
-    "cdnod-rcit": partial(nod, test="rcit"),  # a fast form of its kernel test
-}
-
-
-def cases(name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Values, and the true edges [cause, effect]."""
-    if name in ("drifting", "constant"):
-        for system in fresh(SYSTEMS, drifting=name == "drifting"):
-            true = np.zeros((5, 5))
-            for cause, effect, _ in system.paths():
-                true[cause, effect] = 1
-            yield system.values.numpy(), true
-        return
-    folder = Path(os.environ["CFBENCH_DATA"], name)
-    data = pd.read_csv(folder / {"storm": "metrics.csv", "rivers": "flood.csv"}[name], index_col=0)
-    edges = pd.read_csv(folder / "edges.csv", dtype=str)
-    true = pd.crosstab(edges["cause"], edges["effect"]).reindex(index=data.columns, columns=data.columns)
-    yield data.to_numpy(float), true.fillna(0).to_numpy()
-
-
-def measure(name: str, method: str) -> dict[str, object]:
-    totals, times = np.zeros(5), []
-    for values, true in cases(name):
-        by_lag, seconds = timed(METHODS[method], (values - np.nanmean(values, 0)) / np.nanstd(values, 0))
-        found = (by_lag[0] if name in ("drifting", "constant") else by_lag.max(0)) * (1 - np.eye(len(true)))
-        linked = np.triu(found + found.T) > 0
+def measure(cases: list[Case], method: str) -> dict[str, object]:
+    areas, times, totals = [], [], np.zeros(5)
+    for case in cases:
+        start = time.perf_counter()
+        with redirect_stdout(io.StringIO()):  # statsmodels prints its tests
+            scores, found = (METHODS | SAME_PERIOD_METHODS)[method](case.values)
+        times.append(time.perf_counter() - start)
+        pairs = ~np.eye(len(scores), dtype=bool)
+        if not case.directed:
+            scores, found, pairs = np.maximum(scores, scores.T), (found + found.T) > 0, np.triu(pairs)
+        scores, found, true = scores[pairs], found[pairs], case.edges[pairs]
+        areas += [roc_auc_score(true, scores)] if 0 < true.mean() < 1 else []
         totals += [
-            (found * true).sum(),
+            found @ true.astype(float),
             found.sum(),
-            (linked * (true + true.T)).sum(),
-            linked.sum(),
             true.sum(),
+            (scores >= 0.9).sum(),
+            true[scores >= 0.9].sum(),
         ]
-        times.append(seconds)
-    hits, claimed, linked_hits, links, edges = totals
-    return {
-        "data": name,
+    hits, claimed, edges, sure, rightly = totals
+    row = {
+        "data": cases[0].source,
         "method": method,
+        "AUROC": np.mean(areas),
         "F1": 2 * hits / (claimed + edges),
-        "F1 without directions": 2 * linked_hits / (links + edges),
-        "edges": claimed,
-        "true edges": edges,
-        "seconds": np.mean(times),
     }
+    stated = {"edges": edges, "at 90%": sure, "of them true": rightly} if method == "cfbench" else {}
+    return row | {"seconds": np.mean(times)} | stated
+
+
+def sources(name: str) -> list[list[Case]]:
+    if name == "simulated":
+        return [
+            [case_of(system)._replace(source=kind) for system in fresh(SYSTEMS, drifting=kind == "drifting")]
+            for kind in ("drifting", "constant")
+        ]
+    if name == "speed":
+        return [known_graphs.rivers("both", 3, gauges) for gauges in (5, 10, 20)]
+    return [known_graphs.rivers(name, PARTS), known_graphs.netsim(name), known_graphs.it_metrics()]
 
 
 if __name__ == "__main__":
-    with pool.workers(1):
-        show([measure(sys.argv[1], method) for method in sys.argv[2:] or METHODS])
+    name, *chosen = sys.argv[1:] or ["test"]
+    usual = {"simulated": [*METHODS, *SAME_PERIOD_METHODS], "speed": ["cfbench", "PCMCI+"]}.get(name, METHODS)
+    for cases in sources(name):
+        show([measure(cases, method) for method in chosen or usual])
+    if name == "speed":
+        print(
+            "All 42 gauges, with start-up:",
+            python_cost(["-c", WHOLE.format("k.rivers('both', 1, None)[0].values")]),
+        )

@@ -9,7 +9,7 @@ dataset:
 columns: [] # the variables; by default all
 start: null # the first and the last date to use, as in 1965, 2007Q1 or 2024-01-31
 end: null
-lags: 1 # the largest lag of an edge; 0 for same-period edges only
+lags: null # the largest lag of an edge; 0 for same-period edges only; by default up to 24 are tried
 transform: none # log, difference or log_difference; or by column: "transform={gdp:log_difference}"
 required: [] # edges, as in "required=[rate->jobs,gdp->rate@1]"; @ gives a lag
 forbidden: [] # likewise; without @, at every lag; * is every other variable

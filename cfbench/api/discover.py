@@ -53,8 +53,11 @@ class Discovery(DiscoveryTables):
         levels = replica.transform.levels(
             torch.cat([panel.with_gaps(), row.T], 1), torch.arange(panel.series)
         )
-        generator = stream(self.config["seed"], "nowcast")
-        samples = replica.system.blocks[0].nowcast(levels.T, target, generator)
+        generator, deterministic = stream(self.config["seed"], "nowcast"), replica.system.deterministic
+        expected = deterministic.at(panel.ticks(1)[0]) if deterministic else torch.zeros_like(levels.T)
+        samples = (
+            replica.system.blocks[0].nowcast(levels.T - expected, target, generator) + expected[-1, target]
+        )
         samples = samples.exp() if replica.transform.log[target] else samples
         summary = {"mean": samples.mean(), "low": samples.quantile(0.025), "high": samples.quantile(0.975)}
         return pd.Series({key: float(value) for key, value in summary.items()}, name=unknown[0])
@@ -81,11 +84,11 @@ class Discovery(DiscoveryTables):
 
     def __repr__(self) -> str:
         table = [edge_cells(self.edges).to_string(index=False)] if len(self.edges) else []
-        return "\n".join([*table, headline(self), *self.notes])
+        return "\n".join([headline(self), *self.warnings, *table, *self.notes])
 
     def _repr_html_(self) -> str:
-        prose = html.escape(" ".join([headline(self), *self.notes]))
-        return f"{edge_cells(self.edges).to_html(index=False)}<p>{prose}</p>"
+        first, last = (html.escape(" ".join(part)) for part in ([headline(self), *self.warnings], self.notes))
+        return f"<p>{first}</p>{edge_cells(self.edges).to_html(index=False)}<p>{last}</p>"
 
 
 def discover(
@@ -94,7 +97,7 @@ def discover(
     columns: Sequence[str] = (),
     start: Any = None,
     end: Any = None,
-    lags: int = 1,
+    lags: int | None = None,
     transform: str | Mapping[str, str] = "none",
     required: Sequence[Any] = (),
     forbidden: Sequence[Any] = (),
@@ -115,7 +118,7 @@ def discover(
     data: a wide or a long DataFrame, the path of a file, or a simulator. Further keywords say how to read
         it, as `dataset.*` does on the command line.
     columns, start, end: the variables and the period to use; both ends are included.
-    lags: the largest lag of an edge; 0 for same-period edges only.
+    lags: the largest lag of an edge; 0 for same-period edges only. By default up to 24 are tried.
     transform: none, log, difference or log_difference, for all columns or as a dict by column.
     required, forbidden: edges, as "cause->effect", "cause->effect@lag" or such tuples.
     responses_at, horizon: the dates and the length of the impulse responses.

@@ -23,8 +23,8 @@ def run(settings: dict[str, Any]) -> None:
 
 
 def _show(found: Discovery) -> None:
+    terminal.paragraphs(headline(found), *found.warnings)
     if len(found.edges):
         cells = edge_cells(found.edges)
         terminal.show_table(found.dataset.name, list(cells), cells.itertuples(index=False))
-    terminal.say(headline(found))
-    terminal.say(*found.notes, dim=True)
+    terminal.paragraphs(*found.notes, dim=True)

@@ -24,8 +24,8 @@ from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import LaggedTable, RegressionBatch
 from cfbench.randomness import stream
 
-CHAINS, PARTICLES = 8, 8
-_DRAWS_A_CHAIN = 50
+CHAINS, PARTICLES = 4, 8
+_DRAWS_A_CHAIN = 100
 _ROUNDS, _SWEEPS = 4, 5  # draws of the coefficients; sweeps of the log variance after each
 
 
@@ -44,7 +44,7 @@ def sample_paths(
 ) -> tuple[list[SmoothedPaths], ModelParameters]:
     """Each equation's paths, and the parameters with the log variances' refitted to those paths."""
     parameters = parameters_of(table, fits, dynamics)
-    groups = batches([fit.family for fit in fits], CHAINS * table.rows * dynamics.order**2)
+    groups = batches([fit.family for fit in fits], CHAINS * PARTICLES * table.rows * dynamics.order**2 // 2)
 
     def sample_group(positions: list[int]) -> tuple[list[SmoothedPaths], Tensor, Drift]:
         group = [fits[position] for position in positions]
@@ -84,7 +84,7 @@ def _sample(
     log_variances = start.usual_noise(design)[1].log().where(changing.repeat(CHAINS), start.level)
     scales, kept = start.inflation, []
     for _ in range(_ROUNDS if changing.any() or rate.any() else 0):
-        errors = _draw_errors(design, drift, (log_variances.exp() + fixed) * scales, generator)
+        errors = _draw_errors(design, drift, (log_variances.exp() + fixed) * scales, dynamics, generator)
         for _ in range(_SWEEPS if changing.any() else 0):
             loc = level.repeat(CHAINS)
             process = Drift(
@@ -120,8 +120,9 @@ def _sample(
     draws = torch.cat(kept[_SWEEPS:] or [log_variances.view(-1, CHAINS, count)], 1)
     widening = (mixture.weights(rate[:count]) * torch.tensor(mixture.SCALES)[:, None]).sum(0)
     draws = ((draws.exp() + design.floor[:count]) * widening).log()
-    # The level's own uncertainty, which the paths around it do not show.
-    spread = (draws.var(1) + 2 / design.observed[:, :count].sum(0)).sqrt()
+    # The mean of a few chains errs too (Gelman and Rubin 1992), and so does the level of all their paths.
+    between = draws.unflatten(1, (-1, CHAINS)).mean(1).var(1)
+    spread = (draws.var(1) + between / CHAINS + 2 / design.observed[:, :count].sum(0)).sqrt()
     paths = [
         SmoothedPaths(
             mean[:, :terms, at],
@@ -150,7 +151,7 @@ def _refitted(
 
 
 def _draw_errors(
-    design: RegressionBatch, drift: Drift, variance: Tensor, generator: torch.Generator
+    design: RegressionBatch, drift: Drift, variance: Tensor, dynamics: Dynamics, generator: torch.Generator
 ) -> Tensor:
     """A posterior draw of the noise [time, batch], by Durbin and Koopman's simulation smoother."""
 
@@ -158,11 +159,10 @@ def _draw_errors(
         return torch.randn(shape, generator=generator)
 
     loadings, errors = design.loadings, variance.sqrt() * normals(*variance.shape)
+    segments = scoring.segments_of(design, dynamics)
+    paths = Drift(*map(segments.share, drift)).simulate(segments.fold(normals(*loadings.shape)))
     columns = design.columns.clone()
-    columns[:, 0] -= (loadings * drift.simulate(normals(*loadings.shape))).sum(1) + errors
+    columns[:, 0] -= (loadings * segments.unfold(paths)).sum(1) + errors
     columns[:, 0] -= (columns[:, 1:] * normals(*columns[0, 1:].shape)).sum(1)
-    filtered = scoring.run_filter(design._replace(columns=columns), drift, variance)
-    smoothing_error = kalman.smooth(
-        filtered.combined(kalman.regress(filtered).residual_weights().float())
-    ).smoothing_error
-    return errors + variance * smoothing_error[:, 0]
+    run = scoring.kalman_pass(design._replace(columns=columns), drift, variance, segments)
+    return errors + variance * run.smoothing_error

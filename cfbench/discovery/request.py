@@ -21,13 +21,22 @@ from cfbench.models.ssm.differences import differences
 from cfbench.models.ssm.settings import Dynamics, GraphSpace
 from cfbench.preprocessing.target import TargetTransform
 
+RESTART = 200  # see `Dynamics`
+_ROWS_A_LAG = 40
+
+
+def usual_space(rows: int, variables: int) -> GraphSpace:
+    """The lags that are tried, unless the user says. Drift at many lags would fit anything, and slowly."""
+    lags = min(settings.MAX_LAG, rows // _ROWS_A_LAG, settings.MAX_CANDIDATES // variables - 1)
+    return GraphSpace(variables, max(lags, 1), drift_reach=2)
+
 
 class DiscoveryData(NamedTuple):
     panel: Panel  # the chosen columns and period, in the data's own units
     dates: pd.Index
     transform: TargetTransform
     differenced: Tensor  # [variables] bool
-    values: Tensor  # [time, variables] as they are modelled, with NaN in gaps
+    levels: Tensor  # [time, variables] in logarithms where those are taken, with NaN in gaps
     space: GraphSpace
     response_times: list[int]
     notes: list[str]
@@ -40,7 +49,7 @@ class DiscoverySettings:
     columns: Any = ()
     start: Any = None
     end: Any = None
-    lags: int = 1
+    lags: int | None = None
     transform: str | Mapping[str, str] = "none"
     required: Any = ()
     forbidden: Any = ()
@@ -59,7 +68,8 @@ class DiscoverySettings:
             given = getattr(self, key)
             several = pd.api.types.is_list_like(given)
             object.__setattr__(self, key, list(given) if several else [] if given is None else [given])
-        require_count("lags", self.lags, least=0, most=settings.MAX_LAG)
+        if self.lags is not None:
+            require_count("lags", self.lags, least=0, most=settings.MAX_LAG)
         for name in self.transform.values() if isinstance(self.transform, Mapping) else [self.transform]:
             require_choice("transform", name, settings.TRANSFORMS)
         require_choice("estimator", self.estimator, ("kalman", "saem"))
@@ -72,21 +82,35 @@ class DiscoverySettings:
 
     @property
     def dynamics(self) -> Dynamics:
-        return Dynamics(self.order, self.volatility_order, self.noise)
+        return Dynamics(self.order, self.volatility_order, self.noise, RESTART)
 
     def prepare(self, panel: Panel) -> DiscoveryData:
         notes = [f"Left out the covariates {some_of(list(panel.covariates))}."] if panel.covariates else []
         panel = self._period(self._chosen(replace(panel, covariates={})))
         dates = panel.select(slice(1)).labels(torch.arange(-panel.length, 0))
-        space = graph_space(panel.ids, self.lags, self.required, self.forbidden)
+        space = self._space(panel)
         transform, differenced = self._transforms(panel)
-        values = differences(transform.training(panel).with_gaps().T, differenced)
-        _require_informative(values, panel.ids, settings.LEAST_ROWS + 2 * self.lags)
+        levels = transform.training(panel).with_gaps().T
+        least = settings.LEAST_ROWS + 2 * (1 if self.lags is None else self.lags)
+        _require_informative(differences(levels, differenced), panel.ids, least)
         times = [_rows(dates, date, date, "responses_at").start for date in self.responses_at]
         usual = [panel.length // 10, panel.length // 2, panel.length - 1]
         return DiscoveryData(
-            panel, dates, transform, differenced, values, space, sorted(set(times or usual)), notes
+            panel, dates, transform, differenced, levels, space, sorted(set(times or usual)), notes
         )
+
+    def _space(self, panel: Panel) -> GraphSpace:
+        saem, usual = self.estimator == "saem", usual_space(int(panel.observed.sum(1).min()), panel.series)
+        if self.lags is not None or saem:
+            usual = GraphSpace(panel.series, 1 if self.lags is None else self.lags)
+        most = settings.MAX_SAEM_TERMS if saem else settings.MAX_CANDIDATES
+        require_count(
+            f"With estimator={self.estimator}, variables × (lags + 1)", len(usual.terms) - 1, most=most
+        )
+        reach = settings.MAX_LAG if self.lags is None and not saem else usual.lags
+        given = graph_space(panel.ids, reach, self.required, self.forbidden)
+        lags = max([usual.lags, *(lag for _, _, lag in given.required)])
+        return replace(given, lags=lags, drift_reach=usual.drift_reach)
 
     def _chosen(self, panel: Panel) -> Panel:
         if self.columns:
@@ -99,12 +123,6 @@ class DiscoverySettings:
                 f"There are {panel.series:,} variables, above the limit of {settings.MAX_VARIABLES}. "
                 "Choose some with columns=[...]."
             )
-        most = settings.MAX_SAEM_TERMS if self.estimator == "saem" else settings.MAX_CANDIDATES
-        require_count(
-            f"With estimator={self.estimator}, variables × (lags + 1)",
-            panel.series * (self.lags + 1),
-            most=most,
-        )
         if not panel.clock.shared:
             raise InputError("These series have no dates in common, so no graph can relate them.")
         return panel

@@ -12,13 +12,18 @@ import torch
 from torch import Tensor
 
 from cfbench.discovery.posterior import SmoothedPaths
+from cfbench.discovery.selection import FoundGraph
 from cfbench.inference.structural import impulse_responses
-from cfbench.models.ssm.search import Graph, presence
 from cfbench.models.ssm.settings import Edge
 from cfbench.models.ssm.table import INTERCEPT
 
 BAND = 1.96  # standard deviations either side: 95%
+DIRECTED_FROM = 0.75  # the probability of a direction, given the link
 _EDGE = ["cause", "effect", "lag"]
+
+
+def is_directed(edges: pd.DataFrame) -> pd.Series:
+    return edges["direction"] >= DIRECTED_FROM
 
 
 @dataclass(frozen=True)
@@ -26,29 +31,36 @@ class Posterior:
     names: Sequence[str]
     dates: pd.Index
     scale: Tensor  # [variables] what each was divided by
-    graph: Graph
+    graph: FoundGraph
     paths: Sequence[SmoothedPaths]
 
     def edges(self) -> pd.DataFrame:
-        rows = []
-        for edge, slot, unit in self._edges():
-            path, linked = (
-                self.paths[edge[1]].mean[:, slot].double() * unit,
-                presence(edge, self.graph.probability),
-            )
-            direction = self.graph.probability[edge] / linked if linked else 0.5
-            drifts = slot < len(self.graph.fits[edge[1]].family.drifting)
+        rows, (probability, link) = [], self.graph.pairs
+        for (cause, effect, lag), slot, unit in self._edges():
+            path = self.paths[effect].mean[:, slot].double() * unit
+            presence = self.graph.own_lags[effect, lag] if cause == effect else link[cause, effect]
+            direction = 1 if cause == effect else (probability[cause, effect] / presence).nan_to_num(0.5)
+            drifts = slot < len(self.graph.fits[effect].family.drifting)
             sizes = (float(path.mean()), float(path.min()), float(path.max()))
-            rows.append((*self._named(edge), linked, direction, drifts, *sizes))
-        return _frame(rows, presence=float, direction=float, drifts=bool, mean=float, least=float, most=float)
+            rows.append(
+                (*self._named((cause, effect, lag)), float(presence), float(direction), drifts, *sizes)
+            )
+        table = _frame(
+            rows, presence=float, direction=float, drifts=bool, mean=float, least=float, most=float
+        )
+        return table.assign(directed=is_directed(table))
 
     def candidates(self) -> pd.DataFrame:
-        rows = [
-            (*self._named(edge), value)
-            for edge, value in sorted(self.graph.probability.items())
-            if value >= 0.001
-        ]
-        return _frame(rows, probability=float).sort_values(
+        cause, effect = (~torch.eye(len(self.names), dtype=torch.bool)).nonzero().T
+        names, (probability, link) = np.array(self.names, dtype=object), self.graph.pairs
+        table = {
+            "cause": names[cause.numpy()],
+            "effect": names[effect.numpy()],
+            "lag": self.graph.lag_scores.argmax(2)[cause, effect].numpy(),
+            "probability": probability[cause, effect].numpy(),
+            "presence": link[cause, effect].numpy(),
+        }
+        return pd.DataFrame(table).sort_values(
             "probability", ascending=False, kind="stable", ignore_index=True
         )
 

@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.ticker import MaxNLocator
 
+from cfbench.discovery.tables import is_directed
 from cfbench.report import style
 from cfbench.report.drawing import date_axis, joint_legend
 from cfbench.report.exports import one_line
@@ -32,6 +33,7 @@ _KINDS: dict[str, dict[str, Any]] = {
 @style.look()
 def graph(names: Sequence[str], edges: pd.DataFrame) -> Figure:
     between = edges[edges["cause"] != edges["effect"]].sort_values("lag", kind="stable")
+    between = between.assign(directed=is_directed(between))
     layers = _layers(names, between)
     labels = {name: textwrap.fill(one_line(name).replace("_", " "), 14, max_lines=3) for name in names}
     width = 0.9 + 0.07 * max(len(line) for label in labels.values() for line in label.split("\n") or [""])
@@ -57,11 +59,13 @@ def graph(names: Sequence[str], edges: pd.DataFrame) -> Figure:
             stop.get_position(),
             patchA=start.get_bbox_patch(),
             patchB=stop.get_bbox_patch(),
-            arrowstyle="-|>",
+            arrowstyle="-|>" if edge.directed else "-",
             connectionstyle=f"arc3,rad={0 if next_door else 0.25}",
             mutation_scale=13,
             linewidth=1.3,
-            alpha=1 if edge.presence * edge.direction >= 0.9 else _KINDS["unsure"]["alpha"],
+            alpha=1
+            if edge.presence * (edge.direction if edge.directed else 1) >= 0.9
+            else _KINDS["unsure"]["alpha"],
             zorder=4,
             **look,
         )

@@ -17,14 +17,16 @@ def discovery_report(findings: DiscoveryTables) -> Report:
     table = ReportTable(
         "edges",
         "Edges",
-        "Presence is the probability that the two are linked at that lag, and direction that the link points "
+        "Presence is the probability that the two are linked, and direction that the link points "
         "this way. A coefficient that drifts shows the range of its path.",
         edge_cells(edges),
         labels=2,
         numbers=edges,
     )
     graph = Picture(
-        "graph", "Causes stand left of their same-period effects.", partial(draw.graph, names, edges)
+        "graph",
+        "Causes stand left of their same-period effects. A line without a head has no known direction.",
+        partial(draw.graph, names, edges),
     )
     paths = Picture(
         "paths",
@@ -51,7 +53,7 @@ def discovery_report(findings: DiscoveryTables) -> Report:
     return Report(
         f"Causal graph of {findings.dataset.name}",
         "Time-varying state-space model",
-        [headline(findings)],
+        [headline(findings), *findings.warnings],
         sections,
     )
 

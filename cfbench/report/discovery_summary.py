@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from cfbench.discovery.findings import DiscoveryTables
+from cfbench.discovery.tables import is_directed
 from cfbench.report.summary import counted, number
 
 
@@ -12,13 +13,13 @@ def edge_cells(edges: pd.DataFrame) -> pd.DataFrame:
     """The edges as text. A coefficient that drifts shows its range."""
     rows = [
         (
-            f"{edge.cause} → {edge.effect}",
+            f"{edge.cause} {'→' if edge.directed else '—'} {edge.effect}",
             str(edge.lag),
             _percent(edge.presence),
-            "" if edge.lag else _percent(edge.direction),
+            "" if edge.cause == edge.effect else _percent(edge.direction),
             f"{number(edge.least)} to {number(edge.most)}" if edge.drifts else number(edge.mean),
         )
-        for edge in edges.itertuples()
+        for edge in edges.assign(directed=is_directed(edges)).itertuples()
     ]
     return pd.DataFrame(rows, columns=["edge", "lag", "presence", "direction", "coefficient"])
 
@@ -29,8 +30,15 @@ def headline(findings: DiscoveryTables) -> str:
     size = f"{panel.series} variables over {counted(panel.length, 'step')}"
     if between.empty:
         return f"No edge was found between the {size}."
-    same, drifting = int((between["lag"] == 0).sum()), int(between["drifts"].sum())
-    return f"{counted(len(between), 'edge')} between {size}: {same} in the same period, {drifting} drifting."
+    pairs = between.assign(undirected=~is_directed(between)).groupby(["cause", "effect"])
+    kinds = pairs.agg({"presence": "max", "direction": "max", "undirected": "any", "drifts": "any"})
+    counts = {
+        "at least 90% sure": (kinds["presence"] * kinds["direction"] >= 0.9).sum(),
+        "of unknown direction": kinds["undirected"].sum(),
+        "drifting": kinds["drifts"].sum(),
+    }
+    listed = [f"{count} {kind}" for kind, count in counts.items() if count or "sure" in kind]
+    return f"{counted(len(kinds), 'edge')} between {size}: {', '.join(listed)}."
 
 
 def _percent(probability: float) -> str:

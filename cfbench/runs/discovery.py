@@ -8,6 +8,7 @@ from typing import Any
 from cfbench import specs
 from cfbench.discovery.findings import DiscoveryTables
 from cfbench.models.ssm.forecaster import SSM
+from cfbench.runs import migration
 from cfbench.runs.files import read_table, write_table
 from cfbench.runs.folder import Folder
 from cfbench.runs.saved import SavedRun, save_fit
@@ -24,7 +25,8 @@ TABLES = {
 
 def config_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings, and the forecaster that reloads the replicas."""
-    shared = {key: settings[key] for key in ("lags", "order", "volatility_order", "noise")}
+    keys = ("lags", "order", "volatility_order", "noise")
+    shared = {key: settings[key] for key in keys if settings[key] is not None}
     return {**settings, "name": "ssm", "model": specs.describe(SSM(graph=True, **shared))}
 
 
@@ -32,12 +34,17 @@ def save_findings(folder: Folder, findings: DiscoveryTables) -> None:
     for field, name in TABLES.items():
         write_table(folder, name, getattr(findings, field))
     save_fit(folder, findings.dataset, findings.replicas)
-    folder.record(notes=list(findings.notes), replicas_differ_by=findings.replicas_differ_by)
+    folder.record(
+        warnings=list(findings.warnings),
+        notes=list(findings.notes),
+        replicas_differ_by=findings.replicas_differ_by,
+    )
     folder.finish()
 
 
 def load_findings(folder: Folder) -> DiscoveryTables:
     run, tables = SavedRun(folder), {field: read_table(folder, name) for field, name in TABLES.items()}
+    facts = migration.discovery_facts(folder.manifest)
     return DiscoveryTables(
-        **tables, notes=folder.manifest["notes"], dataset=run.dataset, replicas=run.replicas
+        **tables, warnings=facts["warnings"], notes=facts["notes"], dataset=run.dataset, replicas=run.replicas
     )

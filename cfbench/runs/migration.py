@@ -126,8 +126,10 @@ def replica_states(
     if isinstance(model, Anchored) and "drivers" not in first:
         alone = {"drivers": tuple(Drivers.none(len(states[0]["effects"]))), "auxiliary": None}
         return [state | alone for state in states]
-    if isinstance(model, SSM) and "transform" not in first["system"]:
-        system = _state_space(_renamed(first["system"]), train(), adjusts=kind != "discover")
+    if isinstance(model, SSM) and "deterministic" not in (system := first["system"]):
+        if "transform" not in system:
+            system = _state_space(_renamed(system), train(), adjusts=kind != "discover")
+        system = system | {"deterministic": None}
         return [state | {"system": system} for state in states]
     return states
 
@@ -164,6 +166,11 @@ def answer_facts(manifest: dict[str, Any]) -> dict[str, Any]:
     """An earlier what-if answer's low and high are the range of its replicas."""
     later = {"has_confidence": False, "changed": manifest["summed"], "averaged": False, "best_change": ""}
     return later | manifest
+
+
+def discovery_facts(manifest: dict[str, Any]) -> dict[str, Any]:
+    """An earlier discovery did not check its fit."""
+    return {"warnings": []} | manifest
 
 
 def audit_table(table: pd.DataFrame, version: int, series: int) -> pd.DataFrame:

@@ -13,13 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cfbench.discovery.findings import find_graph
+from cfbench.discovery.ordering import in_fixed_order
 from cfbench.discovery.posterior import sample_paths
-from cfbench.discovery.request import DiscoverySettings
 from cfbench.models.ssm.families import WarmStart, fit_families
 from cfbench.models.ssm.nowcast import density_of, metropolis_hastings, next_equations
 from cfbench.models.ssm.parameters import ModelParameters
-from cfbench.models.ssm.search import Graph
+from cfbench.models.ssm.search import Graph, search
 from cfbench.models.ssm.settings import Dynamics, GraphSpace
 from cfbench.models.ssm.table import INTERCEPT, Family, LaggedTable, RegressionBatch
 from cfbench.randomness import stream
@@ -43,7 +42,8 @@ class NowcastTask:
     @cached_property
     def graph(self) -> Graph:
         space = GraphSpace(self.values.shape[1], self.lags)
-        return find_graph(self.values[: self.first], space, DiscoverySettings(lags=self.lags, seed=self.seed))
+        estimator = partial(search, dynamics=Dynamics(), seed=self.seed)
+        return in_fixed_order(estimator, self.values[: self.first], self.training.scaling, space)
 
     @cached_property
     def training(self) -> LaggedTable:

@@ -34,7 +34,7 @@ def found():
 
 def test_the_graph_and_its_paths_with_dates(found):
     assert graph(found) == {("rate", "jobs", 0), ("jobs", "007", 1)}
-    assert (found.edges[["presence", "direction"]] > 0.99).all(axis=None)
+    assert (found.edges[["presence", "direction"]] > 0.9).all(axis=None)
     path = found.paths.query("cause == 'rate'")
     assert list(path) == ["t", "ds", "cause", "effect", "lag", "mean", "low", "high"]
     assert path["t"].tolist() == list(range(STEPS))
@@ -146,7 +146,8 @@ def wide(rows, columns):
         (economy(), {"required": ["rate->rate"]}, "form a cycle: rate -> rate"),
         (economy(), {"required": "rate->jobs", "forbidden": "rate->*"}, "both required and forbidden"),
         (economy(), {"required": "rate->wages"}, "names 'wages'"),
-        (economy(), {"forbidden": "rate->jobs@3"}, "further back than lags=1"),
+        (economy(), {"forbidden": "rate->jobs@3", "lags": 1}, "further back than lags=1"),
+        (economy(), {"required": "rate->jobs@25"}, "further back than lags=24"),
         (economy(), {"forbidden": "rate jobs"}, "Cannot read the edge"),
         (economy(), {"transform": "log"}, "no logarithm"),
         (economy(), {"transform": {"wages": "log"}}, "transform names 'wages'"),

@@ -10,9 +10,9 @@ from cfbench.models.ssm.settings import GraphSpace
 from cfbench.models.ssm.table import Family, Term
 
 # For each kind of edge, pseudo-counts: (present, absent), and (drifting, constant).
-_SAME_PERIOD, _LAGGED, _OWN_LAG = range(3)
-_PRESENCE = ((4.0, 5.0), (0.5, 5.0), (0.5, 2.0))
-_DRIFT = ((1.5, 0.5), (1.0, 1.0), (0.5, 1.5))
+_SAME_PERIOD, _NEXT_PERIOD, _OWN_LAST, _DELAYED, _OWN_EARLIER = range(5)
+_PRESENCE = ((4.0, 5.0), (0.5, 5.0), (0.5, 2.0), (0.5, 5.0), (0.5, 2.0))
+_DRIFT = ((1.5, 0.5), (1.0, 1.0), (0.5, 1.5), (1.0, 1.0), (0.5, 1.5))
 _FIRST_EDGE = 0.2  # a further factor on the odds, which keeps unrelated series apart
 DRIFT_OF_A_GIVEN_TERM = -2.0  # log odds, for the intercept and for required edges
 
@@ -26,12 +26,13 @@ class EdgePrior:
     def __init__(self, graph: Sequence[Family], space: GraphSpace) -> None:
         self.space = space
         found = Counter(key for family in graph for key in self._keys(family))
-        pairs = space.variables * (space.variables - 1)
+        pairs, further = space.variables * (space.variables - 1), max(space.lags - 1, 0)
+        places = (pairs / 2, pairs, space.variables, pairs * further, space.variables * further)
         self.log_odds: dict[tuple[int, bool], float] = {}
-        for kind, possible in enumerate((pairs / 2, pairs * space.lags, space.variables * space.lags)):
+        for kind, possible in enumerate(places):
             edges, (present, absent) = found[kind, True] + found[kind, False], _PRESENCE[kind]
             odds = min(1.0, (edges + present) / (possible - edges + absent))
-            odds *= 1 if edges or kind == _OWN_LAG else _FIRST_EDGE
+            odds *= 1 if edges or kind in (_OWN_LAST, _OWN_EARLIER) else _FIRST_EDGE
             for drifting, imagined in zip((True, False), _DRIFT[kind], strict=True):
                 share = (found[kind, drifting] + imagined) / (edges + sum(_DRIFT[kind]))
                 self.log_odds[kind, drifting] = math.log(odds * share)
@@ -50,4 +51,6 @@ class EdgePrior:
 
 def _kind(effect: int, term: Term) -> int:
     variable, lag = term
-    return _SAME_PERIOD if lag == 0 else _OWN_LAG if variable == effect else _LAGGED
+    if variable == effect:
+        return _OWN_LAST if lag == 1 else _OWN_EARLIER
+    return _SAME_PERIOD if lag == 0 else _NEXT_PERIOD if lag == 1 else _DELAYED

@@ -12,12 +12,12 @@ from torch import Tensor
 from cfbench import pool
 from cfbench.inference.placement import HOST, moved
 from cfbench.models.ssm import noise, optimiser, scoring
-from cfbench.models.ssm.screening import Screen, screen
+from cfbench.models.ssm.screening import Candidates, Screen, screen
 from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import Family, LaggedTable, RegressionBatch, Term
 
-_BATCH_NUMBERS = 12_000_000  # in the filter's record of one batch
-_PASSES = 8
+_BATCH_NUMBERS = 4_000_000  # in the filter's record of one batch
+PASSES = 8
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def batches(families: Sequence[Family], numbers_per_entry: int) -> list[list[int
     groups: list[list[int]] = []
     room = 0
     for position in sorted(range(len(families)), key=lambda at: -len(families[at].drifting)):
-        if not room:
+        if not room or (families[groups[-1][0]].drifting and not families[position].drifting):
             drifting = max(1, len(families[position].drifting))
             entries = drifting * (drifting + len(families[position].terms) + 1) + 12
             room = max(1, _BATCH_NUMBERS // (entries * numbers_per_entry))
@@ -67,16 +67,17 @@ def fit_families(
     table: LaggedTable,
     starts: Mapping[Family, WarmStart],
     dynamics: Dynamics,
-    candidates: Tensor | None = None,
+    candidates: Candidates | None = None,
+    passes: int = PASSES,
 ) -> list[FamilyFit]:
-    """In the order given. With `candidates` [time, candidates], each fit also screens those."""
+    """In the order given. With `candidates`, each fit also screens those."""
     families = list(starts)
 
     def fit_batch(positions: list[int]) -> list[FamilyFit]:
         batch = [families[position] for position in positions]
         design = table.design(batch)
         start = pack(design, batch, [starts[family] for family in batch], dynamics.order)
-        scores, best = optimiser.optimise(design, start, dynamics, _PASSES)
+        scores, best = optimiser.optimise(design, start, dynamics, passes)
         screens: list[Screen | None] = [None] * len(batch)
         if candidates is not None:
             found = screen(candidates, design.columns[:, 1:], scores.smoothing_error, scores.precision)

@@ -65,13 +65,14 @@ class Neighbours:
         yield from self.adding(clear)
 
     def unscreened(self, below: set[int]) -> Iterator[Family]:
-        """With each further parent, or another lag of a cause. The screen misses terms like those present."""
-        present, offered = {variable for variable, _ in self.family.causes}, self._offered(below)
+        """With each further parent, or a lag beside a cause's. The screen misses terms like those present."""
+        beside = {(variable, lag + step) for variable, lag in self.family.causes for step in (-1, 1)}
+        offered = self._offered(below)
         ranked = [self.terms[at] for at in np.argsort(-self.screen.drifting, kind="stable") if offered[at]]
         new = [term for term in ranked if term not in self.family.terms]
         for term in [(variable, lag) for variable, lag in new if lag == 0][:_UNSCREENED]:
             yield self.family.having(term, drifting=True)
-        for term in [(variable, lag) for variable, lag in new if variable in present][:_UNSCREENED]:
+        for term in [term for term in new if term in beside][:_UNSCREENED]:
             yield self.family.having(term, drifting=False)
 
     def smaller(self) -> Iterator[Family]:
@@ -95,6 +96,13 @@ class Neighbours:
         parents = [(p, 0) for p in order if p in self.family.parents]
         spare = [term for term in parents if term not in self.space.needs(self.family.effect)]
         return (self.family.without(*spare[kept:]) for kept in range(len(spare)))
+
+    def changes(self, variables: Sequence[int]) -> Iterator[Family]:
+        """With each one's value and its last. If it barely moves, either alone explains nothing."""
+        for variable in variables:
+            terms = [(variable, 0), (variable, 1)]
+            if all(self.space.allows(self.family.effect, term) for term in terms):
+                yield self.family.having(*terms, drifting=False)
 
     def parent_sets(self, largest: int) -> Iterator[Family]:
         """With every set of further parents up to a size."""

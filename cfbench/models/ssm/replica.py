@@ -17,6 +17,7 @@ from cfbench.models.jackknife import GROUPS, Deletion, deletions
 from cfbench.models.ssm.block import Block, Origin
 from cfbench.models.ssm.parameters import present_width
 from cfbench.models.transformed import Prediction, TransformedReplica
+from cfbench.preprocessing.deterministic import SeasonAndTrend
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.target import Encoded, TargetTransform
 from cfbench.randomness import Uniforms, stream
@@ -47,6 +48,7 @@ class FittedSystem:
         self.device = device
         self.state, self.levers = state, Levers.restore(state["levers"])
         self.blocks = [Block.restore(block) for block in state["blocks"]]
+        self.deterministic = state["deterministic"] and SeasonAndTrend(*state["deterministic"])
         self._origins: list[list[tuple[Tensor, Origin]]] = [[] for _ in self.blocks]
 
     @classmethod
@@ -58,11 +60,13 @@ class FittedSystem:
         effects: Tensor,
         notes: Sequence[str],
         device: torch.device = HOST,
+        deterministic: SeasonAndTrend | None = None,
     ) -> FittedSystem:
         parts = {
             "blocks": [block.state() for block in blocks],
             "transform": transform.state(),
             "levers": levers.state(),
+            "deterministic": deterministic and list(deterministic),
         }
         return cls(
             parts | {"effects": effects, "levers_read": DRIFTING_LEVERS, "notes": tuple(notes)}, device
@@ -74,7 +78,12 @@ class FittedSystem:
 
     def variables(self, query: Query, block: Block, refit: Refit | None = None) -> tuple[Tensor, Tensor]:
         levers, effects = (refit.levers, refit.effects) if refit else (self.levers, self.state["effects"])
-        return moved(variables_of(query, block.rows, levers, effects, self.state["levers_read"]), self.device)
+        variables, explained = variables_of(query, block.rows, levers, effects, self.state["levers_read"])
+        if self.deterministic:
+            expected = self.deterministic.at(query.history.ticks(query.horizon)[0])[:, block.rows]
+            variables[:, : len(block.rows)] -= expected
+            explained = explained + expected.T
+        return moved((variables, explained), self.device)
 
     def origin(self, block: int, history: Tensor, season: int) -> Origin:
         """Filtering a history is the same for all replicas, so the last few are remembered."""

@@ -15,6 +15,7 @@ from torch.nn.functional import softplus
 
 from cfbench.inference import kalman
 from cfbench.inference.drift import MAX_PARTIAL, Drift
+from cfbench.inference.segments import Segments
 from cfbench.models.ssm import noise
 from cfbench.models.ssm.hyperpriors import log_prior
 from cfbench.models.ssm.information import calibrated, fisher_information
@@ -66,16 +67,55 @@ def run_filter(design: RegressionBatch, drift: Drift, variance: Tensor) -> kalma
     )
 
 
+class KalmanPass(NamedTuple):
+    """The filter and the smoother of y − x·μ, in `segments`, with μ at its posterior mean."""
+
+    segments: Segments
+    regression: kalman.Regression
+    filtered: kalman.Filtered
+    smoothed: kalman.Smoothed
+
+    @property
+    def smoothing_error(self) -> Tensor:
+        return self.segments.unfold(self.smoothed.smoothing_error[:, 0])
+
+    @property
+    def precision(self) -> Tensor:
+        return self.segments.unfold(self.smoothed.precision)
+
+
+def segments_of(design: RegressionBatch, dynamics: Dynamics) -> Segments:
+    """Without drift no row depends on another, so the segments can be as short as a state allows."""
+    independent = dynamics.restart is not None and not design.drifts.any()
+    return Segments.of(len(design.observed), dynamics.order + 1 if independent else dynamics.restart)
+
+
+def kalman_pass(design: RegressionBatch, drift: Drift, variance: Tensor, segments: Segments) -> KalmanPass:
+    """The drift starts afresh in each segment; the coefficients' means are the same in all."""
+    columns = segments.fold(design.columns)
+    filtered = kalman.kalman_filter(
+        columns,
+        columns[:, 1 : 1 + len(design.drifts)] * segments.share(design.drifts),
+        segments.fold(variance.where(design.observed, torch.inf), torch.inf),
+        Drift(*map(segments.share, drift)),
+    )
+    regression = kalman.regress(
+        filtered._replace(
+            errors=segments.unfold(filtered.errors), precision=segments.unfold(filtered.precision)
+        )
+    )
+    filtered = filtered.combined(segments.share(regression.residual_weights().float()))
+    return KalmanPass(segments, regression, filtered, kalman.smooth(filtered))
+
+
 def evaluate(
     design: RegressionBatch, at: Hyperparameters, dynamics: Dynamics
 ) -> tuple[FamilyScores, Hyperparameters]:
     """One pass of the filter and the smoother: the score at these parameters, and better parameters."""
     drift, (usual, free) = Drift.of_shape(at.shape), at.usual_noise(design)
-    filtered = run_filter(design, drift, usual * at.inflation)
-    regression = kalman.regress(filtered)
-    filtered = filtered.combined(regression.residual_weights().float())
-    smoothed = kalman.smooth(filtered)
-    smoothing_error, precision = smoothed.smoothing_error[:, 0], smoothed.precision
+    run = kalman_pass(design, drift, usual * at.inflation, segments_of(design, dynamics))
+    segments, regression, filtered, smoothed = run
+    smoothing_error, precision = run.smoothing_error, run.precision
 
     rate = None if dynamics.outliers else torch.zeros_like(at.level)
     rows = noise.noise_statistics(smoothing_error, precision, usual, at.inflation, design.observed, rate)
@@ -89,13 +129,14 @@ def evaluate(
         shape = at.shape.clone().requires_grad_()
         live = Drift.of_shape(shape)
         parameters = (live.coefficients(), live.innovation(), live.covariance())
-        (slopes,) = torch.autograd.grad(parameters, shape, kalman.drift_gradient(filtered, smoothed))
+        by_parameter = list(map(segments.total, kalman.drift_gradient(filtered, smoothed)))
+        (slopes,) = torch.autograd.grad(parameters, shape, by_parameter)
     prior, prior_slopes, prior_curvature = log_prior(at.shape, at.level, design.drifts)
     gradient = (
         torch.cat([slopes.flatten(0, 1), (noise_score.sum(0) + fitted_away / 2)[None]]).T + prior_slopes
     )
-    curvature = fisher_information(at.shape, filtered.loadings.square() * precision[:, None], noise_share)
-    spread = smoothed.information.diagonal(dim1=1, dim2=2).sum(0)[:, : len(design.drifts)]
+    curvature = fisher_information(at.shape, design.loadings.square() * precision[:, None], noise_share)
+    spread = segments.total(smoothed.information.diagonal(dim1=1, dim2=2).sum(0).T).T[:, : len(design.drifts)]
     traces = torch.cat([spread * drift.innovation().T, noise_share.sum(0)[:, None]], 1)
     curvature = calibrated(curvature, traces)
     root = torch.linalg.cholesky_ex((curvature + prior_curvature).double()).L

@@ -11,6 +11,11 @@ from torch import Tensor
 _SPANS = (8, 32, 128)  # steps over which a drifting coefficient is taken to stand still
 
 
+class Candidates(NamedTuple):
+    columns: Tensor  # [time, candidates]
+    may_drift: np.ndarray  # [candidates] bool
+
+
 class Screen(NamedTuple):
     """Each [candidates], or [batch, candidates]."""
 
@@ -20,11 +25,19 @@ class Screen(NamedTuple):
     persistence: np.ndarray
 
 
-def screen(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision: Tensor) -> Screen:
-    """A score test of each candidate [time, candidates], given the `terms` [time, slots, batch] in the fit.
+def screen(candidates: Candidates, terms: Tensor, smoothing_error: Tensor, precision: Tensor) -> Screen:
+    """A score test of each candidate, given the `terms` [time, slots, batch] in the fit.
 
     The other arguments are those of `FamilyScores`.
     """
+    constant = _constant_gain(candidates.columns, terms, smoothing_error, precision).cpu().numpy()
+    drift = np.zeros((3, *constant.shape))
+    movable = candidates.columns[:, candidates.may_drift]
+    drift[..., candidates.may_drift] = _drift_gain(movable, smoothing_error, precision).cpu().numpy()
+    return Screen(constant, *drift)
+
+
+def _constant_gain(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision: Tensor) -> Tensor:
     terms = terms.permute(2, 1, 0).contiguous().double()
     weighted = terms * precision.T[:, None]
     overlap = weighted @ candidates.double()
@@ -33,7 +46,11 @@ def screen(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision
     effective_precision = (
         effective_precision - (overlap * torch.linalg.solve_ex(gram, overlap).result).sum(1)
     ).clamp(min=0)
-    constant = _gain((smoothing_error.T @ candidates).square(), effective_precision.float(), torch.ones(()))
+    return _gain((smoothing_error.T @ candidates).square(), effective_precision.float(), torch.ones(()))
+
+
+def _drift_gain(candidates: Tensor, smoothing_error: Tensor, precision: Tensor) -> Tensor:
+    """[the gain, the variance and the persistence, batch, candidates], at the best of the spans."""
 
     def in_spans(rows: Tensor, span: int) -> Tensor:
         padded = torch.nn.functional.pad(rows.flatten(1), (0, 0, 0, -len(rows) % span))
@@ -58,8 +75,7 @@ def screen(candidates: Tensor, terms: Tensor, smoothing_error: Tensor, precision
         gain = _gain(squares, weights, variance).sum(0)
         options.append(torch.stack([gain, variance.clamp(1e-8, 10), torch.full_like(gain, 1 - 1 / span)]))
     stacked = torch.stack(options)
-    best = stacked.gather(0, stacked[:, :1].argmax(0, keepdim=True).expand(-1, 3, -1, -1))[0]
-    return Screen(constant.cpu().numpy(), *best.cpu().numpy())
+    return stacked.gather(0, stacked[:, :1].argmax(0, keepdim=True).expand(-1, 3, -1, -1))[0]
 
 
 def _gain(squared_error: Tensor, effective_precision: Tensor, variance: Tensor) -> Tensor:

@@ -15,20 +15,31 @@ import torch
 
 from cfbench import progress
 from cfbench.models.ssm.edge_prior import EdgePrior
-from cfbench.models.ssm.families import FamilyFit, WarmStart, fit_families
+from cfbench.models.ssm.families import PASSES, FamilyFit, WarmStart, fit_families
 from cfbench.models.ssm.orders import Orders
 from cfbench.models.ssm.proposals import MAX_TERMS, Neighbours
+from cfbench.models.ssm.screening import Candidates
 from cfbench.models.ssm.settings import Dynamics, Edge, GraphSpace
 from cfbench.models.ssm.table import Family, LaggedTable
 from cfbench.randomness import numpy_stream
 
 ALL_PARENT_SETS_UP_TO = 6  # variables
-_ROUNDS = 40
+_SLOW = 0.9  # the autocorrelation from which a variable's changes are tried as a cause
 _WEIGHTY = 0.1  # the probability from which a family's neighbours are scored
 _REFITS = 4
 _HEATS = (10, 40)
 _PATIENCE = 2  # rounds without progress
 _PROGRESS = 0.2  # in log posterior, for each variable
+
+
+class Effort(NamedTuple):
+    """A wrong model never stops gaining from further terms, so a search needs a limit."""
+
+    rounds: int = 40
+    passes: int = PASSES  # of the optimiser at a time; a family that carries weight gets more
+
+
+FULL_EFFORT = Effort()
 
 
 class Graph(NamedTuple):
@@ -41,23 +52,26 @@ class _ScoreCache:
 
     def __init__(self, table: LaggedTable, space: GraphSpace, dynamics: Dynamics) -> None:
         self.table, self.space, self.dynamics = table, space, dynamics
-        self.candidates = table.pick(torch.tensor(space.terms))
+        may_drift = np.array([not space.drift_reach < lag <= space.lags for _, lag in space.terms])
+        self.candidates = Candidates(table.pick(torch.tensor(space.terms)), may_drift)
+        self.steady = {term for term, may in zip(space.terms, may_drift, strict=True) if not may}
         self.fits: dict[Family, FamilyFit] = {}
         self.attempts: Counter[Family] = Counter()
         self.waiting: dict[Family, WarmStart] = {}
         self.prior = EdgePrior([], space)
 
     def propose(self, source: Neighbours, families: Iterable[Family]) -> None:
-        for family in families:
+        for proposed in families:
+            family = proposed.having(*self.steady.intersection(proposed.drifting), drifting=False)
             known = self.fits.get(family)
             if known is None and len(family.terms) <= max(MAX_TERMS, len(source.family.terms)):
                 self.waiting.setdefault(family, source.start(family))
             elif known and not known.settled and self.attempts[family] < _REFITS:
                 self.waiting[family] = known.end
 
-    def score_waiting(self) -> None:
+    def score_waiting(self, passes: int = PASSES) -> None:
         self.attempts.update(self.waiting.keys())
-        for fit in fit_families(self.table, self.waiting, self.dynamics, self.candidates):
+        for fit in fit_families(self.table, self.waiting, self.dynamics, self.candidates, passes):
             if fit.family not in self.fits or fit.score >= self.fits[fit.family].score - 1:
                 self.fits[fit.family] = fit
         self.waiting = {}
@@ -78,13 +92,16 @@ class _ScoreCache:
         return fits, Orders([fit.family for fit in fits], np.array([score for _, score in kept]).clip(-1e8))
 
 
-def search(table: LaggedTable, space: GraphSpace, dynamics: Dynamics, seed: int = 0) -> Graph:
+def search(
+    table: LaggedTable, space: GraphSpace, dynamics: Dynamics, seed: int = 0, effort: Effort = FULL_EFFORT
+) -> Graph:
     table = table.on_complete_rows(space.variables, space.lags)
     cache, random = _ScoreCache(table, space, dynamics), numpy_stream(seed, "orders")
     order, record, idle = list(range(space.variables)), -np.inf, 0
     with progress.task("Scoring parent sets", None) as advance:
         _seed(cache)
-        for _ in range(_ROUNDS):
+        cache.score_waiting(effort.passes)
+        for _ in range(effort.rounds):
             fits, orders = cache.ranked()
             order = orders.best(order, random)
             chosen = [fits[at] for at in orders.choices(order)]
@@ -103,7 +120,7 @@ def search(table: LaggedTable, space: GraphSpace, dynamics: Dynamics, seed: int 
             if not cache.waiting or idle > _PATIENCE:
                 break
             advance(len(cache.waiting))
-            cache.score_waiting()
+            cache.score_waiting(effort.passes)
     fits, orders = cache.ranked()
     order = orders.best(order, random)
     probability: dict[Edge, float] = {}
@@ -130,21 +147,22 @@ def _expected_hits(family: Family, probability: dict[Edge, float]) -> float:
 
 
 def _seed(cache: _ScoreCache) -> None:
-    """Score each variable on its own past, then with every parent set, or with every single parent."""
+    """Score each variable on its own past, then propose every parent set, or every single parent."""
     space = cache.space
     for effect in range(space.variables):
         least = Family(effect).having(*space.needs(effect), drifting=False)
         own = [(effect, lag) for lag in range(1, space.lags + 1) if space.allows(effect, (effect, lag))]
         for count in range(min(len(own), 3) + 1):
-            cache.waiting[least.having(*own[:count], drifting=False)] = WarmStart()
+            start = WarmStart(level=cache.table.own_past_level(effect) if count else 0.0)
+            cache.waiting[least.having(*own[:count], drifting=False)] = start
     cache.score_waiting()
     fits, orders = cache.ranked()
     largest = space.variables if space.variables <= ALL_PARENT_SETS_UP_TO else 1
+    slow = (cache.table.scaling.persistence[: space.variables] > _SLOW).nonzero()[:, 0].tolist()
     for span in orders.spans:
         source = Neighbours(fits[span.start], space)
-        cache.propose(source, source.parent_sets(largest))
+        cache.propose(source, [*source.parent_sets(largest), *source.changes(slow)])
         cache.propose(source, source.larger(below=set(range(space.variables))))
-    cache.score_waiting()
 
 
 def _explore(cache: _ScoreCache, chosen: list[FamilyFit], weighty: list[FamilyFit], order: list[int]) -> None:

@@ -27,6 +27,7 @@ class Dynamics:
     order: int = 1  # of each coefficient's autoregression
     volatility_order: int = 1  # of each log variance's; 0 for a constant variance
     noise: str = "mixture"
+    restart: int | None = None  # rows after which a fit lets the drift start afresh, which is far quicker
 
     def __post_init__(self) -> None:
         require_count("order", self.order, most=MAX_ORDER)
@@ -49,6 +50,7 @@ class GraphSpace:
     lags: int = 1
     required: frozenset[Edge] = frozenset()
     forbidden: frozenset[Edge] = frozenset()
+    drift_reach: int = MAX_LAG  # the largest lag up to `lags` at which a coefficient may drift
 
     @cached_property
     def terms(self) -> list[Term]:

@@ -18,7 +18,9 @@ Term = tuple[int, int]  # (variable, lag)
 INTERCEPT: Term = (CONSTANT, 0)
 EMPTY: Term = (CONSTANT - 1, 0)  # pads a batch's shorter regressions
 
+GAPS_MATTER_FOR = 2  # steps; at a longer lag, a filled-in value only widens the row's noise
 LEAST_NOISE = 1e-6  # as a share of a variable's variance; single precision resolves no less
+MOST_ROUNDING = 0.05  # likewise
 
 
 class Family(NamedTuple):
@@ -76,7 +78,7 @@ class Scaling(NamedTuple):
         steps = scaled.sort(0).values.diff(dim=0)
         step = steps.where(steps > 1e-9, torch.inf).amin(0).nan_to_num(posinf=0.0)
         persistence = (1 - scaled.diff(dim=0).square().nanmean(0) / 2).nan_to_num(0.0).clamp(0, 1)
-        return cls(loc, scale, (step.square() / 12).clamp(LEAST_NOISE, 0.05), persistence)
+        return cls(loc, scale, (step.square() / 12).clamp(LEAST_NOISE, MOST_ROUNDING), persistence)
 
 
 class RegressionBatch(NamedTuple):
@@ -135,11 +137,16 @@ class LaggedTable:
 
         If gaps touch most rows, all are kept: too few would be left to find any edge.
         """
-        known = torch.nn.functional.pad(self.observed[:, :variables].all(1), (lags, 0))
-        complete, table = known.unfold(0, lags + 1, 1).all(1), copy.copy(self)
+        seen, recent, table = self.observed[:, :variables], min(lags, GAPS_MATTER_FOR), copy.copy(self)
+        begun = torch.nn.functional.pad(seen.any(1).cummax(0).values, (lags, 0))[: len(seen)]
+        complete = torch.nn.functional.pad(seen.all(1), (recent, 0)).unfold(0, recent + 1, 1).all(1) & begun
         if 2 * complete[self.skip :].sum() >= self.rows:
             table.observed = self.observed & complete[:, None]
         return table
+
+    def own_past_level(self, variable: int) -> float:
+        """log(1 − ρ²): the log variance that a variable's last value leaves unexplained."""
+        return float((1 - self.scaling.persistence[variable] ** 2 + self.scaling.floor[variable]).log())
 
     def pick(self, terms: Tensor, series: Tensor | None = None) -> Tensor:
         """[time, ...] float32, for terms [..., 2]."""

@@ -1,0 +1,117 @@
+"""From the evidence on a pair to probabilities that hold when the model is wrong.
+
+A pair is in one of four states: no edge, an edge one way, one the other way, or feedback. Their log odds are
+linear in the evidence (multinomial Platt scaling). `benchmarks.discovery_calibration` fits the weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import product
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cfbench.models.ssm.search import Graph
+from cfbench.models.ssm.settings import GraphSpace
+
+# Each feature's weight where the search is trusted for both variables, and where it is not.
+ONE_WAY = {
+    "intercept": (-1.58, -2.74),
+    "variables": (-0.67, -0.41),
+    "lead": (0.02, 2.44),
+    "lead share": (0.48, 3.58),
+    "lagged t": (0.29, -0.11),
+    "reverse t": (-0.25, -0.39),
+    "two-way": (-1.56, -1.12),
+    "partial correlation": (0.24, 1.03),
+    "edge odds": (0.22, 0.0),
+    "reverse odds": (-0.17, 0.0),
+    "lagged odds": (-0.08, 0.0),
+    "link odds": (0.41, 0.0),
+    "same period": (-0.96, 0.0),
+    "drifts": (1.19, 0.0),
+}
+# Feedback is judged by the weaker of its two edges.
+FEEDBACK = {"intercept": (-2.05, -6.65), "lagged t": (1.22, 2.62), "lagged odds": (0.62, 0.0)}
+
+_SUREST = 1e-4  # the search's probabilities count up to this far from 0 and 1
+
+
+class PairProbabilities(NamedTuple):
+    """Both [cause, effect]."""
+
+    edge: Tensor  # that the cause drives the effect, at any lag
+    link: Tensor  # that either drives the other
+
+    @classmethod
+    def of_search(cls, graph: Graph, space: GraphSpace) -> PairProbabilities:
+        """As the model itself states them."""
+        by_lag = probabilities_by_lag(graph, space)
+        same, lagged = by_lag[..., 0], by_lag[..., 1:].sum(2).clamp(max=1)
+        apart = (1 - same - same.T).clamp(min=0) * (1 - lagged) * (1 - lagged.T)
+        return cls(1 - (1 - same) * (1 - lagged), 1 - apart)
+
+
+def probabilities_by_lag(graph: Graph, space: GraphSpace) -> Tensor:
+    """[cause, effect, lag]"""
+    by_lag = torch.zeros(space.variables, space.variables, space.lags + 1, dtype=torch.float64)
+    for edge, probability in graph.probability.items():
+        by_lag[edge] = probability
+    return by_lag
+
+
+def search_features(graph: Graph, space: GraphSpace) -> dict[str, Tensor]:
+    """Each [cause, effect]. Log odds are compressed: far from 0 they mostly measure the number of rows."""
+
+    def odds(probability: Tensor) -> Tensor:
+        return 3 * (probability.logit(_SUREST) / 3).asinh()
+
+    edge, link = PairProbabilities.of_search(graph, space)
+    by_lag, drifts = probabilities_by_lag(graph, space), torch.zeros_like(edge)
+    for fit in graph.fits:
+        drifts[[cause for cause, _ in fit.family.drifting if cause >= 0], fit.family.effect] = 1
+    return {
+        "edge odds": odds(edge),
+        "reverse odds": odds(edge).T,
+        "lagged odds": odds(by_lag[..., 1:].sum(2)),
+        "link odds": odds(link),
+        "same period": by_lag[..., 0] * (1 - drifts),
+        "drifts": drifts * edge,
+    }
+
+
+def state_logits(
+    features: Mapping[str, Tensor], one_way: Mapping[str, Tensor], feedback: Mapping[str, Tensor]
+) -> Tensor:
+    """[state, cause, effect]: no edge, this one alone, the reverse alone, and both."""
+    forward = sum(weight * features[name] for name, weight in one_way.items())
+    both = sum(weight * features[name].minimum(features[name].mT) for name, weight in feedback.items())
+    assert isinstance(forward, Tensor) and isinstance(both, Tensor)
+    return torch.stack([torch.zeros_like(forward), forward, forward.mT, both])
+
+
+def calibrated(features: Mapping[str, Tensor], trusted: Tensor, space: GraphSpace) -> PairProbabilities:
+    """`trusted` is [variables]. States that the user ruled out get no probability."""
+    searched = trusted[:, None] & trusted
+    one_way, feedback = (
+        {name: torch.where(searched, *weights) for name, weights in table.items()}
+        for table in (ONE_WAY, FEEDBACK)
+    )
+    states = state_logits(features, one_way, feedback).where(_possible_states(space), -torch.inf).softmax(0)
+    return PairProbabilities(states[1] + states[3], states[1:].sum(0))
+
+
+def _possible_states(space: GraphSpace) -> Tensor:
+    """[state, cause, effect] bool"""
+    count, lags = space.variables, space.lags + 1
+    edges = product(range(count), range(count), range(lags))
+    allowed = torch.tensor([space.allows(effect, (cause, lag)) for cause, effect, lag in edges])
+    allowed, needed = allowed.view(count, count, lags), torch.zeros(count, count, dtype=torch.bool)
+    for cause, effect, _ in space.required:
+        needed[cause, effect] = True
+    able, later = allowed.any(2), allowed[..., 1:].any(2)
+    return torch.stack(
+        [~needed & ~needed.T, able & ~needed.T, able.T & ~needed, able & able.T & (later | later.T)]
+    )

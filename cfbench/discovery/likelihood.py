@@ -1,0 +1,79 @@
+"""The state-space model's own answer, for the variables whose noise it can describe."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from scipy.special import expit
+from torch import Tensor
+
+from cfbench.discovery.adjustment import Adjusted
+from cfbench.discovery.ordering import in_fixed_order
+from cfbench.discovery.request import RESTART, DiscoverySettings
+from cfbench.discovery.saem import saem
+from cfbench.models.ssm import scoring
+from cfbench.models.ssm.families import FamilyFit, WarmStart, fit_families, pack
+from cfbench.models.ssm.search import Effort, Graph, search
+from cfbench.models.ssm.settings import Dynamics, Edge, GraphSpace
+from cfbench.models.ssm.table import Family, LaggedTable
+
+_PROBE, _PROBE_LAGS = Dynamics(restart=RESTART), 2
+_STALLED = 10.0  # log likelihood that a fit still promises, and cannot reach
+
+
+class Searched(NamedTuple):
+    graph: Graph
+    trusted: Tensor  # [variables] bool: the search weighed causes for these alone
+    stalled: Tensor  # [variables] bool
+
+
+def search_where_it_fits(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> Searched:
+    """Parent sets differ by a few nats. Where fits stall far short of that, their ranking would be noise."""
+    table = data.table(_PROBE_LAGS)
+    fits, stalled = _own_past(table)
+    trusted = ~stalled & ((~stalled).sum() > 1)
+    probability: dict[Edge, float] = {}
+    if trusted.any():
+        closed = {(cause, int(effect), lag) for effect in stalled.nonzero() for cause, lag in space.terms}
+        found, probability = estimate(data, replace(space, forbidden=space.forbidden | closed), request)
+        fits = [found[effect] if trusted[effect] else fit for effect, fit in enumerate(fits)]
+    for effect in (~trusted).nonzero()[:, 0].tolist():
+        fit = fits[effect]
+        probability |= {
+            (effect, effect, lag): float(expit(fit.support[effect, lag] - math.log(table.rows) / 2))  # BIC
+            for _, lag in fit.family.causes
+            if space.allows(effect, (effect, lag))
+        }
+        if request.dynamics != _PROBE:
+            fits[effect] = replace(fit, end=WarmStart(level=fit.end.level))
+    return Searched(Graph(fits, probability | dict.fromkeys(space.required, 1.0)), trusted, stalled)
+
+
+def _own_past(table: LaggedTable) -> tuple[list[FamilyFit], Tensor]:
+    """Each variable's fit to its last values, and whether that stalls, as it does if most changes are 0."""
+    lags = range(1, _PROBE_LAGS + 1)
+    starts = {
+        Family(effect).having(*((effect, lag) for lag in lags), drifting=False): WarmStart(
+            level=table.own_past_level(effect)
+        )
+        for effect in range(table.variables)
+    }
+    for _ in range(2):
+        fits = fit_families(table, starts, _PROBE)
+        starts = {fit.family: fit.end for fit in fits}
+    design = table.design(list(starts))
+    scores, _ = scoring.evaluate(design, pack(design, list(starts), list(starts.values()), 1), _PROBE)
+    return fits, ~(scores.gain < _STALLED)
+
+
+def estimate(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> Graph:
+    def estimator(table: LaggedTable, space: GraphSpace) -> Graph:
+        if request.estimator == "saem":
+            return saem([table], space, request.dynamics, request.iterations, request.seed)[0]
+        # A round adds about one parent to each variable, and more variables allow more parents.
+        effort = Effort(rounds=max(3, 2 + space.variables // 3), passes=4)
+        return search(table, space, request.dynamics, request.seed, effort)
+
+    return in_fixed_order(estimator, data.values, data.scaling, space)

@@ -1,0 +1,62 @@
+"""Whether the fitted model describes the data, judged by its one-step errors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from scipy.stats import chi2
+from torch import Tensor
+
+from cfbench.discovery.selection import FoundGraph
+from cfbench.errors import some_of
+from cfbench.inference.drift import Drift
+from cfbench.models.ssm import scoring
+from cfbench.models.ssm.families import pack
+from cfbench.models.ssm.settings import MAX_LAG, Dynamics
+from cfbench.models.ssm.table import LaggedTable
+
+_FALSE_ALARM = 1e-3
+_MATERIAL = 0.05  # the share of the errors' variance that must be left to explain
+
+
+def misfit(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics, names: Sequence[str]) -> list[str]:
+    """One sentence, or none where the errors look like independent noise."""
+    errors = _standardised_errors(table, graph, dynamics)
+    reasons = {
+        "the noise of {} is unlike the model's, as when most readings repeat": graph.stalled,
+        "the errors of {} depend on their own past": _autocorrelated(errors) & ~graph.stalled,
+        "the errors of {} move together, as under a hidden cause": _correlated(errors),
+    }
+    found = [
+        reason.format(some_of([names[at] for at in which.nonzero()[:, 0]], 3))
+        for reason, which in reasons.items()
+        if which.any()
+    ]
+    return [f"The model fits badly, so take the graph as a list of leads: {'; '.join(found)}."] * bool(found)
+
+
+def _standardised_errors(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics) -> Tensor:
+    """[time, variables], each of norm 1; 0 in gaps."""
+    families = [fit.family for fit in graph.fits]
+    design = table.design(families)
+    at = pack(design, families, [fit.end for fit in graph.fits], dynamics.order)
+    variance, segments = at.usual_noise(design)[0] * at.inflation, scoring.segments_of(design, dynamics)
+    filtered = scoring.kalman_pass(design, Drift.of_shape(at.shape), variance, segments).filtered
+    errors = segments.unfold(filtered.errors[:, 0] * filtered.precision.sqrt()).double()
+    return torch.nn.functional.normalize(errors - errors.mean(0), dim=0)
+
+
+def _autocorrelated(errors: Tensor) -> Tensor:
+    """[variables] bool, by Box and Pierce's (1970) test: n Σ r² over k lags is χ²(k)."""
+    rows, lags = len(errors), min(MAX_LAG, len(errors) // 10)
+    autocorrelations = torch.fft.irfft(torch.fft.rfft(errors.T, 2 * rows).abs().square())[:, 1 : lags + 1]
+    explained = autocorrelations.square().sum(1)
+    return explained > max(chi2.isf(_FALSE_ALARM, lags) / rows, lags / rows + _MATERIAL)
+
+
+def _correlated(errors: Tensor) -> Tensor:
+    """[variables] bool: n r² is χ²(1) for each pair."""
+    rows, count = errors.shape
+    shared = (errors.T @ errors).square().fill_diagonal_(0)
+    return shared.amax(1) > max(chi2.isf(_FALSE_ALARM / count**2, 1) / rows, _MATERIAL)
