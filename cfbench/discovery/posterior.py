@@ -44,7 +44,7 @@ def sample_paths(
 ) -> tuple[list[SmoothedPaths], ModelParameters]:
     """Each equation's paths, and the parameters with the log variances' refitted to those paths."""
     parameters = parameters_of(table, fits, dynamics)
-    groups = batches([fit.family for fit in fits], CHAINS * PARTICLES * table.rows * dynamics.order**2 // 2)
+    groups = batches([fit.family for fit in fits], CHAINS * table.rows * dynamics.order**2)
 
     def sample_group(positions: list[int]) -> tuple[list[SmoothedPaths], Tensor, Drift]:
         group = [fits[position] for position in positions]
