@@ -16,7 +16,7 @@ from torch import Tensor
 from cfbench.models.ssm.search import Graph
 from cfbench.models.ssm.settings import GraphSpace
 
-# Each feature's weight where the search is trusted for both variables, and where it is not.
+# Each feature's weight where the search weighed the effect's causes, and where it did not.
 ONE_WAY = {
     "intercept": (-1.58, -2.74),
     "variables": (-0.67, -0.41),
@@ -62,7 +62,7 @@ def probabilities_by_lag(graph: Graph, space: GraphSpace) -> Tensor:
     return by_lag
 
 
-def search_features(graph: Graph, space: GraphSpace) -> dict[str, Tensor]:
+def search_features(graph: Graph, trusted: Tensor, space: GraphSpace) -> dict[str, Tensor]:
     """Each [cause, effect]. Log odds are compressed: far from 0 they mostly measure the number of rows."""
 
     def odds(probability: Tensor) -> Tensor:
@@ -74,7 +74,7 @@ def search_features(graph: Graph, space: GraphSpace) -> dict[str, Tensor]:
         drifts[[cause for cause, _ in fit.family.drifting if cause >= 0], fit.family.effect] = 1
     return {
         "edge odds": odds(edge),
-        "reverse odds": odds(edge).T,
+        "reverse odds": (odds(edge) * trusted).T,
         "lagged odds": odds(by_lag[..., 1:].sum(2)),
         "link odds": odds(link),
         "same period": by_lag[..., 0] * (1 - drifts),
@@ -94,10 +94,9 @@ def state_logits(
 
 def calibrated(features: Mapping[str, Tensor], trusted: Tensor, space: GraphSpace) -> PairProbabilities:
     """`trusted` is [variables]. States that the user ruled out get no probability."""
-    searched = trusted[:, None] & trusted
     one_way, feedback = (
         {name: torch.where(searched, *weights) for name, weights in table.items()}
-        for table in (ONE_WAY, FEEDBACK)
+        for table, searched in ((ONE_WAY, trusted), (FEEDBACK, trusted[:, None] & trusted))
     )
     states = state_logits(features, one_way, feedback).where(_possible_states(space), -torch.inf).softmax(0)
     return PairProbabilities(states[1] + states[3], states[1:].sum(0))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
-from scipy.special import expit
 from torch import Tensor
 
 from cfbench.discovery.adjustment import Adjusted
@@ -36,19 +36,24 @@ def search_where_it_fits(data: Adjusted, space: GraphSpace, request: DiscoverySe
     trusted = ~stalled & ((~stalled).sum() > 1)
     probability: dict[Edge, float] = {}
     if trusted.any():
-        closed = {(cause, int(effect), lag) for effect in stalled.nonzero() for cause, lag in space.terms}
+        closed = set(product(range(space.variables), stalled.nonzero()[:, 0].tolist(), range(space.lags + 1)))
         found, probability = estimate(data, replace(space, forbidden=space.forbidden | closed), request)
         fits = [found[effect] if trusted[effect] else fit for effect, fit in enumerate(fits)]
     for effect in (~trusted).nonzero()[:, 0].tolist():
         fit = fits[effect]
         probability |= {
-            (effect, effect, lag): float(expit(fit.support[effect, lag] - math.log(table.rows) / 2))  # BIC
+            (effect, effect, lag): _bic_probability(fit.support[effect, lag], table.rows)
             for _, lag in fit.family.causes
             if space.allows(effect, (effect, lag))
         }
         if request.dynamics != _PROBE:
             fits[effect] = replace(fit, end=WarmStart(level=fit.end.level))
     return Searched(Graph(fits, probability | dict.fromkeys(space.required, 1.0)), trusted, stalled)
+
+
+def _bic_probability(gain: float, rows: int) -> float:
+    """Of a term that adds `gain` to the log likelihood, at even prior odds (Schwarz 1978)."""
+    return 1 / (1 + math.sqrt(rows) * math.exp(-gain))
 
 
 def _own_past(table: LaggedTable) -> tuple[list[FamilyFit], Tensor]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torch
-from scipy.stats import chi2
 from torch import Tensor
 
 from cfbench.discovery.selection import FoundGraph
@@ -33,7 +32,7 @@ def misfit(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics, names: Seq
         for reason, which in reasons.items()
         if which.any()
     ]
-    return [f"The model fits badly, so take the graph as a list of leads: {'; '.join(found)}."] * bool(found)
+    return [f"The model fits badly, so take the graph as a hint: {'; '.join(found)}."] * bool(found)
 
 
 def _standardised_errors(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics) -> Tensor:
@@ -52,11 +51,15 @@ def _autocorrelated(errors: Tensor) -> Tensor:
     rows, lags = len(errors), min(MAX_LAG, len(errors) // 10)
     autocorrelations = torch.fft.irfft(torch.fft.rfft(errors.T, 2 * rows).abs().square())[:, 1 : lags + 1]
     explained = autocorrelations.square().sum(1)
-    return explained > max(chi2.isf(_FALSE_ALARM, lags) / rows, lags / rows + _MATERIAL)
+    return (_chi2_tail(rows * explained, lags) < _FALSE_ALARM) & (explained > lags / rows + _MATERIAL)
 
 
 def _correlated(errors: Tensor) -> Tensor:
     """[variables] bool: n r² is χ²(1) for each pair."""
     rows, count = errors.shape
-    shared = (errors.T @ errors).square().fill_diagonal_(0)
-    return shared.amax(1) > max(chi2.isf(_FALSE_ALARM / count**2, 1) / rows, _MATERIAL)
+    shared = (errors.T @ errors).square().fill_diagonal_(0).amax(1)
+    return (_chi2_tail(rows * shared, 1) < _FALSE_ALARM / count**2) & (shared > _MATERIAL)
+
+
+def _chi2_tail(statistic: Tensor, df: int) -> Tensor:
+    return torch.special.gammaincc(statistic.new_tensor(df / 2), statistic / 2)

@@ -32,7 +32,9 @@ def gather_evidence(
 ) -> tuple[Searched, PairEvidence]:
     searched = search_where_it_fits(data, space, request)
     evidence = PairEvidence.of(data.table(max(space.lags, usual_space(*data.values.shape).lags)))
-    return searched, evidence._replace(features=evidence.features | search_features(searched.graph, space))
+    return searched, evidence._replace(
+        features=evidence.features | search_features(searched.graph, searched.trusted, space)
+    )
 
 
 def find_graph(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> FoundGraph:

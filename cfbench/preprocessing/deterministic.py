@@ -12,7 +12,6 @@ import math
 from typing import NamedTuple
 
 import torch
-from scipy.stats import gamma
 from torch import Tensor
 from torch.nn.functional import max_pool1d, pad
 
@@ -25,6 +24,8 @@ _NEIGHBOURS = 15  # Fourier frequencies on each side, whose median is the spectr
 _FINER = 16  # times the Fourier frequencies are tried
 _FALSE_ALARM = 1e-6  # nominal: the median's own error makes it about a hundredth
 _ROUNDS = 6
+_LEAKAGE = 0.01  # of the highest peak: a lower one may be its side lobe, and waits for the next round
+_STRONG = 10.0  # the fall in BIC that a trend needs (Kass and Raftery 1995)
 _ROWS_A_COLUMN = 10  # independent rows that a series needs, to tell a trend from its own wandering
 _MEMORY = 4  # lags that may explain a slow movement instead of a trend
 
@@ -46,7 +47,10 @@ class SeasonAndTrend(NamedTuple):
         frequencies, amplitudes = _seasons(values.diff(dim=0), ticks)
         adjusted = values - _waves(ticks, frequencies) @ amplitudes
         options = [torch.linspace(ticks[0], ticks[-1], count, dtype=torch.float64) for count in KNOTS]
-        knots = max(options, key=lambda knots: _trend_evidence(adjusted, _spline(ticks, knots)))
+        knots = max(
+            options,
+            key=lambda knots: _trend_evidence(adjusted, _spline(ticks, knots)) + _STRONG * (not len(knots)),
+        )
         slopes = _least_squares(pad(_spline(ticks, knots), (1, 0), value=1.0), adjusted)[1:]
         return cls(frequencies, knots, torch.cat([amplitudes, slopes]))
 
@@ -57,8 +61,10 @@ class SeasonAndTrend(NamedTuple):
 
     def periods(self) -> list[float]:
         """The cycles' lengths in steps, the longest first, without those that divide a longer one."""
+        # A season that grows has side bands, which are found after it.
+        beside = ((self.frequencies[:, None] / self.frequencies - 1).abs() < 0.05).tril(-1).any(1)
         periods: list[float] = []
-        for period in sorted((2 * math.pi / self.frequencies).tolist(), reverse=True):
+        for period in sorted((2 * math.pi / self.frequencies[~beside]).tolist(), reverse=True):
             if all(abs(longer / period / round(longer / period) - 1) > 0.01 for longer in periods):
                 periods.append(period)
         return periods
@@ -106,11 +112,11 @@ def _peaks(changes: Tensor) -> Tensor:
     """The frequencies at which the series' periodograms stand out together, the clearest first.
 
     Over its own spectrum a periodogram is Exp(1), so the sum over unrelated series is Gamma(series).
-    Related ones make it at most as variable as series × Exp(1), which the threshold allows for.
+    Related ones vary more: the test takes them for √series unrelated groups.
     """
-    # Prewhitening keeps a steep spectrum's lowest frequencies from passing for a peak.
+    # Prewhitening and a taper keep what leaks from a steep spectrum from passing for a peak.
     memory = ((changes[1:] * changes[:-1]).sum(0) / changes.square().sum(0)).nan_to_num(0.0)
-    changes = changes[1:] - memory * changes[:-1]
+    changes = (changes[1:] - memory * changes[:-1]) * _taper(len(changes) - 1)[:, None]
     steps, count = changes.shape
     power = torch.fft.rfft(changes.T, 2 * (_FINER * steps // 2)).abs().square()  # [variables, frequency]
     coarse = power[:, ::_FINER]
@@ -119,16 +125,22 @@ def _peaks(changes: Tensor) -> Tensor:
     spectrum = around.median(2).values / math.log(2)
     ratios = power / spectrum.repeat_interleave(_FINER, 1)[:, : power.shape[1]].clamp(min=1e-300)
     total = ratios.sum(0)
-    threshold = gamma.isf(_FALSE_ALARM / steps, count**0.5, scale=count**0.5)
     total[: _LEAST_CYCLES * _FINER] = 0
     highest = max_pool1d(total[None], 2 * side * _FINER + 1, 1, side * _FINER)[0]
-    (places,) = ((total == highest) & (total > threshold)).nonzero(as_tuple=True)
+    clear = torch.special.gammaincc(total.new_tensor(count**0.5), total / count**0.5) < _FALSE_ALARM / steps
+    (places,) = (clear & (total == highest) & (total > _LEAKAGE * total.max())).nonzero(as_tuple=True)
     places = places[total[places].argsort(descending=True)]
     # The top of a parabola through each peak, with the spectrum held at the peak's.
     beside = pad(power, (1, 1), mode="reflect")[:, places[:, None] + torch.arange(3)]
     low, top, high = (beside * (ratios / power)[:, places, None].nan_to_num(0.0)).sum(0).T
     shifts = ((high - low) / (2 * top - low - high) / 2).clamp(-1, 1)
     return (places + shifts) * math.pi / (power.shape[1] - 1)
+
+
+def _taper(steps: int) -> Tensor:
+    """Tukey's window: a cosine over the first and the last tenth."""
+    from_an_end = 0.5 - (torch.linspace(0, 1, steps, dtype=torch.float64) - 0.5).abs()
+    return ((10 * from_an_end).clamp(max=1) * math.pi / 2).sin().square()
 
 
 def _trend_evidence(values: Tensor, trend: Tensor) -> float:

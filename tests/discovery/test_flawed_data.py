@@ -156,3 +156,13 @@ def test_the_development_halves_of_the_real_data(data_dir):
                 roc_auc_score(case.edges[others], (pairs.edge if case.directed else pairs.link)[others])
             )
         assert np.mean(areas) >= least
+
+
+@pytest.mark.parametrize("delay", [0, 5])
+def test_a_rare_flag_drives_a_series_that_the_model_fits(delay):
+    draws, sales, other = noise(3, STEPS).numpy()
+    promo = (draws > 1.3).astype(float)
+    sales = lfilter([1], [1, -0.4], sales + 3 * np.roll(promo, delay))
+    assert between(cfbench.discover(frame(promo=promo, sales=sales, other=other))) == {
+        ("promo", "sales", delay)
+    }

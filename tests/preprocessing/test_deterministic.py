@@ -56,3 +56,9 @@ def test_a_linear_relation_holds_between_what_is_left():
     left = values - found.at(ticks)
     assert found.periods() == pytest.approx([7], rel=0.01)
     np.testing.assert_allclose(left[:, 2], 2 * left[:, 0] - 3 * left[:, 1], atol=1e-8)
+
+
+def test_a_season_that_grows_is_one_cycle():
+    ticks = torch.arange(STEPS)
+    values = ((1 + ticks / 200) * (3 + (ticks * torch.pi / 6).sin()))[:, None] + 0.3 * noise(STEPS, 3)
+    assert SeasonAndTrend.fit(values, ticks).periods() == pytest.approx([12], rel=0.01)
