@@ -192,6 +192,7 @@ def _unlinked(flaw: str, random: np.random.Generator) -> np.ndarray:
 
 def spoiled(count: int) -> None:
     """Edges at any lag. A third of the systems drift, and a third have feedback."""
+    rows = []
     for flaw in ("none", *FLAWS):
         ranges = [
             SpoiledSystems({flaw} - {"none"}, drifting=index % 3 == 2, feedback=0.3 * (index % 3 == 1))
@@ -206,15 +207,9 @@ def spoiled(count: int) -> None:
             )
             for system, graph in zip(systems, graphs, strict=True)
         ]
-        show(
-            [
-                {
-                    "flaw": flaw,
-                    "F1": pooled(np.array(terms))[0],
-                    **sure([one.edges.numpy() for one in systems], graphs),
-                }
-            ]
-        )
+        stated = sure([one.edges.numpy() for one in systems], graphs)
+        rows.append({"flaw": flaw, "F1": pooled(np.array(terms))[0], **stated})
+    show(rows)
 
 
 def both_estimators(count: int) -> None:

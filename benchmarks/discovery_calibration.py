@@ -40,7 +40,7 @@ class Pairs(NamedTuple):
 
     features: dict[str, Tensor]  # each [pairs, 2, 2]
     states: Tensor  # [state, pairs] bool: those that agree with the truth
-    trusted: Tensor  # [pairs] bool
+    fitting: Tensor  # [pairs] bool: whether the model describes both
     sources: np.ndarray  # [pairs]
 
 
@@ -95,14 +95,14 @@ def pairs_of(case: Case) -> Pairs:
         states[1:] = forward
     features = {name: value[ends[:, :, None], ends[:, None]] for name, value in evidence.features.items()}
     return Pairs(
-        features, states, searched.trusted[ends].all(1), np.full(len(ends), case.source, dtype=object)
+        features, states, searched.fitting[ends].all(1), np.full(len(ends), case.source, dtype=object)
     )
 
 
 def joined(parts: list[Pairs]) -> Pairs:
-    features, states, trusted, sources = zip(*parts, strict=True)
+    features, states, fitting, sources = zip(*parts, strict=True)
     by_name = {name: torch.cat([part[name] for part in features]) for name in features[0]}
-    return Pairs(by_name, torch.cat(states, 1), torch.cat(trusted), np.concatenate(sources))
+    return Pairs(by_name, torch.cat(states, 1), torch.cat(fitting), np.concatenate(sources))
 
 
 def fit(pairs: Pairs, importance: Tensor, names: list[str]) -> list[dict[str, float]]:
@@ -127,10 +127,10 @@ def fit(pairs: Pairs, importance: Tensor, names: list[str]) -> list[dict[str, fl
 
 
 def weights_of(pairs: Pairs, real: Tensor) -> tuple[dict[str, tuple[float, float]], ...]:
-    """Without the search's features every pair is an example, trusted or not."""
+    """Without the search's features every pair is an example, whether the model fits it or not."""
     searchless = list(ONE_WAY)[: list(ONE_WAY).index("edge odds")]
     importance = torch.where(real, REAL_SHARE / real.sum(), (1 - REAL_SHARE) / (~real).sum()).double()
-    columns = fit(pairs, importance * pairs.trusted, list(ONE_WAY)), fit(pairs, importance, searchless)
+    columns = fit(pairs, importance * pairs.fitting, list(ONE_WAY)), fit(pairs, importance, searchless)
     return tuple(
         {name: (first[name], second.get(name, 0.0)) for name in first}
         for first, second in zip(*columns, strict=True)

@@ -62,7 +62,7 @@ def probabilities_by_lag(graph: Graph, space: GraphSpace) -> Tensor:
     return by_lag
 
 
-def search_features(graph: Graph, trusted: Tensor, space: GraphSpace) -> dict[str, Tensor]:
+def search_features(graph: Graph, fitting: Tensor, space: GraphSpace) -> dict[str, Tensor]:
     """Each [cause, effect]. Log odds are compressed: far from 0 they mostly measure the number of rows."""
 
     def odds(probability: Tensor) -> Tensor:
@@ -74,7 +74,7 @@ def search_features(graph: Graph, trusted: Tensor, space: GraphSpace) -> dict[st
         drifts[[cause for cause, _ in fit.family.drifting if cause >= 0], fit.family.effect] = 1
     return {
         "edge odds": odds(edge),
-        "reverse odds": (odds(edge) * trusted).T,
+        "reverse odds": (odds(edge) * fitting).T,
         "lagged odds": odds(by_lag[..., 1:].sum(2)),
         "link odds": odds(link),
         "same period": by_lag[..., 0] * (1 - drifts),
@@ -92,11 +92,11 @@ def state_logits(
     return torch.stack([torch.zeros_like(forward), forward, forward.mT, both])
 
 
-def calibrated(features: Mapping[str, Tensor], trusted: Tensor, space: GraphSpace) -> PairProbabilities:
-    """`trusted` is [variables]. States that the user ruled out get no probability."""
+def calibrated(features: Mapping[str, Tensor], fitting: Tensor, space: GraphSpace) -> PairProbabilities:
+    """`fitting` is as in `Searched`. States that the user ruled out get no probability."""
     one_way, feedback = (
         {name: torch.where(searched, *weights) for name, weights in table.items()}
-        for table, searched in ((ONE_WAY, trusted), (FEEDBACK, trusted[:, None] & trusted))
+        for table, searched in ((ONE_WAY, fitting), (FEEDBACK, fitting[:, None] & fitting))
     )
     states = state_logits(features, one_way, feedback).where(_possible_states(space), -torch.inf).softmax(0)
     return PairProbabilities(states[1] + states[3], states[1:].sum(0))

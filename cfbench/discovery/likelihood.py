@@ -25,21 +25,20 @@ _STALLED = 10.0  # log likelihood that a fit still promises, and cannot reach
 
 class Searched(NamedTuple):
     graph: Graph
-    trusted: Tensor  # [variables] bool: the search weighed causes for these alone
-    stalled: Tensor  # [variables] bool
+    fitting: Tensor  # [variables] bool: whose noise the model describes; only their causes were weighed
 
 
 def search_where_it_fits(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> Searched:
     """Parent sets differ by a few nats. Where fits stall far short of that, their ranking would be noise."""
     table = data.table(_PROBE_LAGS)
-    fits, stalled = _own_past(table)
-    trusted = ~stalled & ((~stalled).sum() > 1)
+    fits, fitting = _own_past(table)
+    stalled = (~fitting).nonzero()[:, 0].tolist()
     probability: dict[Edge, float] = {}
-    if trusted.any():
-        closed = set(product(range(space.variables), stalled.nonzero()[:, 0].tolist(), range(space.lags + 1)))
+    if fitting.any():
+        closed = set(product(range(space.variables), stalled, range(space.lags + 1)))
         found, probability = estimate(data, replace(space, forbidden=space.forbidden | closed), request)
-        fits = [found[effect] if trusted[effect] else fit for effect, fit in enumerate(fits)]
-    for effect in (~trusted).nonzero()[:, 0].tolist():
+        fits = [found[effect] if fitting[effect] else fit for effect, fit in enumerate(fits)]
+    for effect in stalled:
         fit = fits[effect]
         probability |= {
             (effect, effect, lag): _bic_probability(fit.support[effect, lag], table.rows)
@@ -48,7 +47,7 @@ def search_where_it_fits(data: Adjusted, space: GraphSpace, request: DiscoverySe
         }
         if request.dynamics != _PROBE:
             fits[effect] = replace(fit, end=WarmStart(level=fit.end.level))
-    return Searched(Graph(fits, probability | dict.fromkeys(space.required, 1.0)), trusted, stalled)
+    return Searched(Graph(fits, probability | dict.fromkeys(space.required, 1.0)), fitting)
 
 
 def _bic_probability(gain: float, rows: int) -> float:
@@ -57,7 +56,7 @@ def _bic_probability(gain: float, rows: int) -> float:
 
 
 def _own_past(table: LaggedTable) -> tuple[list[FamilyFit], Tensor]:
-    """Each variable's fit to its last values, and whether that stalls, as it does if most changes are 0."""
+    """Each variable's fit to its last values, and whether it converges: not if most changes are 0."""
     lags = range(1, _PROBE_LAGS + 1)
     starts = {
         Family(effect).having(*((effect, lag) for lag in lags), drifting=False): WarmStart(
@@ -70,7 +69,7 @@ def _own_past(table: LaggedTable) -> tuple[list[FamilyFit], Tensor]:
         starts = {fit.family: fit.end for fit in fits}
     design = table.design(list(starts))
     scores, _ = scoring.evaluate(design, pack(design, list(starts), list(starts.values()), 1), _PROBE)
-    return fits, ~(scores.gain < _STALLED)
+    return fits, scores.gain < _STALLED
 
 
 def estimate(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> Graph:

@@ -23,8 +23,8 @@ def misfit(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics, names: Seq
     """One sentence, or none where the errors look like independent noise."""
     errors = _standardised_errors(table, graph, dynamics)
     reasons = {
-        "the noise of {} is unlike the model's, as when most readings repeat": graph.stalled,
-        "the errors of {} depend on their own past": _autocorrelated(errors) & ~graph.stalled,
+        "the noise of {} is unlike the model's, as when most readings repeat": ~graph.fitting,
+        "the errors of {} depend on their own past": _autocorrelated(errors) & graph.fitting,
         "the errors of {} move together, as under a hidden cause": _correlated(errors),
     }
     found = [

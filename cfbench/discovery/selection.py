@@ -24,7 +24,7 @@ class FoundGraph(NamedTuple):
     pairs: PairProbabilities
     lag_scores: Tensor  # [cause, effect, lag], higher for the likelier; −inf where forbidden
     own_lags: Tensor  # [variables, lag] the probability of each one's own lags
-    stalled: Tensor  # [variables] bool: whose noise the model cannot describe
+    fitting: Tensor  # [variables] bool: whose noise the model describes
 
 
 def gather_evidence(
@@ -33,7 +33,7 @@ def gather_evidence(
     searched = search_where_it_fits(data, space, request)
     evidence = PairEvidence.of(data.table(max(space.lags, usual_space(*data.values.shape).lags)))
     return searched, evidence._replace(
-        features=evidence.features | search_features(searched.graph, searched.trusted, space)
+        features=evidence.features | search_features(searched.graph, searched.fitting, space)
     )
 
 
@@ -42,10 +42,10 @@ def find_graph(data: Adjusted, space: GraphSpace, request: DiscoverySettings) ->
     if request.estimator == "saem":
         graph = estimate(data, space, request)
         by_lag, pairs = probabilities_by_lag(graph, space), PairProbabilities.of_search(graph, space)
-        return FoundGraph(graph.fits, pairs, by_lag, by_lag.diagonal().T, torch.zeros(space.variables).bool())
+        return FoundGraph(graph.fits, pairs, by_lag, by_lag.diagonal().T, torch.ones(space.variables).bool())
 
     searched, evidence = gather_evidence(data, space, request)
-    pairs = calibrated(evidence.features, searched.trusted, space)
+    pairs = calibrated(evidence.features, searched.fitting, space)
     by_lag = probabilities_by_lag(searched.graph, space)
     # The search's probabilities decide between lags, and the t statistics where it gives none.
     lag_scores = by_lag + 1e-6 * evidence.by_lag[..., : space.lags + 1].asinh()
@@ -56,12 +56,12 @@ def find_graph(data: Adjusted, space: GraphSpace, request: DiscoverySettings) ->
     fits = searched.graph.fits
     changed = {
         family: fit.end
-        for family, fit, trusted in zip(families, fits, searched.trusted, strict=True)
-        if family != fit.family or not trusted
+        for family, fit, fitting in zip(families, fits, searched.fitting, strict=True)
+        if family != fit.family or not fitting
     }
     refits = {fit.family: fit for fit in fit_families(data.table(space.lags), changed, request.dynamics)}
     fits = [refits.get(family, fit) for family, fit in zip(families, fits, strict=True)]
-    return FoundGraph(fits, pairs, lag_scores, by_lag.diagonal().T, searched.stalled)
+    return FoundGraph(fits, pairs, lag_scores, by_lag.diagonal().T, searched.fitting)
 
 
 def _families(

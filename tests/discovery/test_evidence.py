@@ -63,10 +63,10 @@ def test_the_evidence_ignores_order_units_and_signs(order, seed):
 
 
 @given(st.integers(0, 99), st.lists(st.booleans(), min_size=3, max_size=3))
-def test_probabilities_are_coherent_and_obey_the_user(seed, trusted):
+def test_probabilities_are_coherent_and_obey_the_user(seed, fitting):
     one_way = noise(len(ONE_WAY), 3, 3, seed=seed)
     space = GraphSpace(3, 1, frozenset({(0, 1, 1)}), frozenset({(1, 2, 0), (1, 2, 1), (0, 2, 1), (2, 0, 1)}))
-    edge, link = calibrated(dict(zip(ONE_WAY, one_way, strict=True)), torch.tensor(trusted), space)
+    edge, link = calibrated(dict(zip(ONE_WAY, one_way, strict=True)), torch.tensor(fitting), space)
     assert float(edge[0, 1]) == pytest.approx(1) and edge[1, 2] == 0
     np.testing.assert_allclose(link, link.T)
     assert (edge <= link + 1e-12).all() and (link <= edge + edge.T + 1e-12).all()

@@ -160,9 +160,7 @@ def test_the_development_halves_of_the_real_data(data_dir):
 
 @pytest.mark.parametrize("delay", [0, 5])
 def test_a_rare_flag_drives_a_series_that_the_model_fits(delay):
-    draws, sales, other = noise(3, STEPS).numpy()
+    draws, sales = noise(2, STEPS).numpy()
     promo = (draws > 1.3).astype(float)
     sales = lfilter([1], [1, -0.4], sales + 3 * np.roll(promo, delay))
-    assert between(cfbench.discover(frame(promo=promo, sales=sales, other=other))) == {
-        ("promo", "sales", delay)
-    }
+    assert between(cfbench.discover(frame(promo=promo, sales=sales))) == {("promo", "sales", delay)}
