@@ -21,9 +21,9 @@ KNOTS = (0, 2, 3, 5, 8, 12)  # none is no trend, and two make a straight one
 _MOST_HARMONICS, _ROWS_A_HARMONIC = 48, 12
 _LEAST_CYCLES = 3
 _NEIGHBOURS = 15  # Fourier frequencies on each side, whose median is the spectrum without the season
-_FINER = 16  # times the Fourier frequencies are tried
+_FINER = 8  # times the Fourier frequencies are tried
 _FALSE_ALARM = 1e-6  # nominal: the median's own error makes it about a hundredth
-_ROUNDS = 6
+_ROUNDS, _REFINEMENTS = 6, 3
 _LEAKAGE = 0.01  # of the highest peak: a lower one may be its side lobe, and waits for the next round
 _STRONG = 10.0  # the fall in BIC that a trend needs (Kass and Raftery 1995)
 _ROWS_A_COLUMN = 10  # independent rows that a series needs, to tell a trend from its own wandering
@@ -65,7 +65,7 @@ class SeasonAndTrend(NamedTuple):
         beside = ((self.frequencies[:, None] / self.frequencies - 1).abs() < 0.05).tril(-1).any(1)
         periods: list[float] = []
         for period in sorted((2 * math.pi / self.frequencies[~beside]).tolist(), reverse=True):
-            if all(abs(longer / period / round(longer / period) - 1) > 0.01 for longer in periods):
+            if all(abs(longer / period / round(longer / period) - 1) > 0.02 for longer in periods):
                 periods.append(period)
         return periods
 
@@ -102,10 +102,33 @@ def _seasons(changes: Tensor, ticks: Tensor) -> tuple[Tensor, Tensor]:
         if not len(found := _peaks(left.nan_to_num(0.0))[:room]):
             break
         frequencies = torch.cat([frequencies, found])
-        basis = _waves(ticks, frequencies).diff(dim=0)
-        amplitudes = _least_squares(basis, changes)
-        left = changes - basis @ amplitudes
+        for _ in range(_REFINEMENTS):
+            frequencies = frequencies + _frequency_step(
+                ticks, frequencies, *_fitted(changes, ticks, frequencies)
+            )
+        amplitudes, left = _fitted(changes, ticks, frequencies)
     return frequencies, amplitudes
+
+
+def _fitted(changes: Tensor, ticks: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
+    """The amplitudes, and what they leave of the changes."""
+    basis = _waves(ticks, frequencies).diff(dim=0)
+    amplitudes = _least_squares(basis, changes)
+    return amplitudes, changes - basis @ amplitudes
+
+
+def _frequency_step(ticks: Tensor, frequencies: Tensor, amplitudes: Tensor, left: Tensor) -> Tensor:
+    """A Gauss–Newton step in each frequency: ∂(a cos ωt + b sin ωt)/∂ω = t (b cos ωt − a sin ωt).
+
+    Even a slight error lets a strong season slip out of phase, in all series alike.
+    """
+    slopes = ((ticks - ticks.mean())[:, None] * _waves(ticks, frequencies)).diff(dim=0)
+    (a, b), precision = amplitudes.chunk(2), 1 / left.square().nanmean(0).clamp(min=1e-300)
+    weights = torch.cat([b, -a])
+    gradient = (weights * (slopes.T @ left.nan_to_num(0.0))) @ precision
+    curvature = (weights.square() @ precision) * slopes.square().sum(0)
+    step = gradient.view(2, -1).sum(0) / curvature.view(2, -1).sum(0)
+    return step.nan_to_num(0.0).clamp(-1 / len(ticks), 1 / len(ticks))
 
 
 def _peaks(changes: Tensor) -> Tensor:
@@ -129,12 +152,7 @@ def _peaks(changes: Tensor) -> Tensor:
     highest = max_pool1d(total[None], 2 * side * _FINER + 1, 1, side * _FINER)[0]
     clear = torch.special.gammaincc(total.new_tensor(count**0.5), total / count**0.5) < _FALSE_ALARM / steps
     (places,) = (clear & (total == highest) & (total > _LEAKAGE * total.max())).nonzero(as_tuple=True)
-    places = places[total[places].argsort(descending=True)]
-    # The top of a parabola through each peak, with the spectrum held at the peak's.
-    beside = pad(power, (1, 1), mode="reflect")[:, places[:, None] + torch.arange(3)]
-    low, top, high = (beside * (ratios / power)[:, places, None].nan_to_num(0.0)).sum(0).T
-    shifts = ((high - low) / (2 * top - low - high) / 2).clamp(-1, 1)
-    return (places + shifts) * math.pi / (power.shape[1] - 1)
+    return places[total[places].argsort(descending=True)].double() * math.pi / (power.shape[1] - 1)
 
 
 def _taper(steps: int) -> Tensor:
