@@ -18,23 +18,23 @@ from cfbench.models.ssm.settings import GraphSpace
 
 # Each feature's weight where the search weighed the effect's causes, and where it did not.
 ONE_WAY = {
-    "intercept": (-1.58, -2.74),
-    "variables": (-0.67, -0.41),
-    "lead": (0.02, 2.44),
-    "lead share": (0.48, 3.58),
-    "lagged t": (0.29, -0.11),
-    "reverse t": (-0.25, -0.39),
-    "two-way": (-1.56, -1.12),
+    "intercept": (-1.55, -2.74),
+    "variables": (-0.68, -0.41),
+    "lead": (0.01, 2.48),
+    "lead share": (0.46, 3.56),
+    "lagged t": (0.29, -0.12),
+    "reverse t": (-0.26, -0.39),
+    "two-way": (-1.54, -1.11),
     "partial correlation": (0.24, 1.03),
     "edge odds": (0.22, 0.0),
     "reverse odds": (-0.17, 0.0),
     "lagged odds": (-0.08, 0.0),
     "link odds": (0.41, 0.0),
-    "same period": (-0.96, 0.0),
-    "drifts": (1.19, 0.0),
+    "same period": (-0.98, 0.0),
+    "drifts": (1.2, 0.0),
 }
 # Feedback is judged by the weaker of its two edges.
-FEEDBACK = {"intercept": (-2.05, -6.65), "lagged t": (1.22, 2.62), "lagged odds": (0.62, 0.0)}
+FEEDBACK = {"intercept": (-2.09, -6.64), "lagged t": (1.25, 2.61), "lagged odds": (0.61, 0.0)}
 
 _SUREST = 1e-4  # the search's probabilities count up to this far from 0 and 1
 
