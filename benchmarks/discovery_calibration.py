@@ -31,7 +31,8 @@ from cfbench.discovery.request import DiscoverySettings, usual_space
 from cfbench.discovery.selection import gather_evidence
 from cfbench.randomness import numpy_stream
 
-REAL_SHARE = 0.3  # of the loss over all pairs
+REAL_SHARE = 0.3  # of the loss
+HIDDEN_DRIVER = 3.0  # its pairs count so many times: of the flaws, it alone gives many sure and false edges
 RIDGE = 1e-4
 
 
@@ -128,9 +129,20 @@ def fit(pairs: Pairs, importance: Tensor, names: list[str]) -> list[dict[str, fl
 
 def weights_of(pairs: Pairs, real: Tensor) -> tuple[dict[str, tuple[float, float]], ...]:
     """Without the search's features every pair is an example, whether the model fits it or not."""
+
+    def importance(used: Tensor) -> Tensor:
+        simulated = torch.tensor(np.where(pairs.sources == "hidden driver", HIDDEN_DRIVER, 1)) * (
+            used & ~real
+        )
+        return (
+            REAL_SHARE * (used & real) / (used & real).sum() + (1 - REAL_SHARE) * simulated / simulated.sum()
+        )
+
     searchless = list(ONE_WAY)[: list(ONE_WAY).index("edge odds")]
-    importance = torch.where(real, REAL_SHARE / real.sum(), (1 - REAL_SHARE) / (~real).sum()).double()
-    columns = fit(pairs, importance * pairs.fitting, list(ONE_WAY)), fit(pairs, importance, searchless)
+    columns = (
+        fit(pairs, importance(pairs.fitting), list(ONE_WAY)),
+        fit(pairs, importance(torch.ones_like(real)), searchless),
+    )
     return tuple(
         {name: (first[name], second.get(name, 0.0)) for name in first}
         for first, second in zip(*columns, strict=True)

@@ -18,23 +18,23 @@ from cfbench.models.ssm.settings import GraphSpace
 
 # Each feature's weight where the search weighed the effect's causes, and where it did not.
 ONE_WAY = {
-    "intercept": (-1.55, -2.74),
-    "variables": (-0.68, -0.41),
-    "lead": (0.01, 2.48),
-    "lead share": (0.46, 3.56),
-    "lagged t": (0.29, -0.12),
-    "reverse t": (-0.26, -0.39),
-    "two-way": (-1.54, -1.11),
-    "partial correlation": (0.24, 1.03),
-    "edge odds": (0.22, 0.0),
-    "reverse odds": (-0.17, 0.0),
-    "lagged odds": (-0.08, 0.0),
-    "link odds": (0.41, 0.0),
-    "same period": (-0.98, 0.0),
-    "drifts": (1.2, 0.0),
+    "intercept": (-1.44, -2.58),
+    "variables": (-0.3, -0.5),
+    "lead": (-0.16, 2.24),
+    "lead share": (1.31, 3.64),
+    "lagged t": (0.01, -0.18),
+    "reverse t": (-0.4, -0.45),
+    "two-way": (-1.76, -1.03),
+    "partial correlation": (0.44, 0.96),
+    "edge odds": (0.24, 0.0),
+    "reverse odds": (-0.12, 0.0),
+    "lagged odds": (-0.13, 0.0),
+    "link odds": (0.43, 0.0),
+    "same period": (-1.2, 0.0),
+    "drifts": (1.29, 0.0),
 }
 # Feedback is judged by the weaker of its two edges.
-FEEDBACK = {"intercept": (-2.09, -6.64), "lagged t": (1.25, 2.61), "lagged odds": (0.61, 0.0)}
+FEEDBACK = {"intercept": (-2.54, -6.47), "lagged t": (1.02, 2.38), "lagged odds": (0.52, 0.0)}
 
 _SUREST = 1e-4  # the search's probabilities count up to this far from 0 and 1
 
