@@ -39,5 +39,6 @@ def log_density(errors: Tensor, variance: Tensor, rate: Tensor | None) -> Tensor
     """Without the term −½ log 2π. `rate` has as many dimensions as the rest; None is Gaussian noise."""
     if rate is None:
         return (errors.square() / variance + variance.log()) / -2
-    ratios, widest = densities(errors.square(), component_variances(variance))
-    return (ratios * weights(rate)).sum(0).log() + widest
+    squares = errors.square() / variance
+    ratios, widest = densities(squares, squares.new_tensor(SCALES).view(-1, *[1] * squares.dim()))
+    return (ratios * weights(rate)).sum(0).log() + widest - variance.log() / 2
