@@ -33,11 +33,11 @@ def headline(findings: DiscoveryTables) -> str:
     pairs = between.assign(undirected=~is_directed(between)).groupby(["cause", "effect"])
     kinds = pairs.agg({"presence": "max", "direction": "max", "undirected": "any", "drifts": "any"})
     counts = {
-        "at least 90% sure": (kinds["presence"] * kinds["direction"] >= 0.9).sum(),
+        "with a probability of 90% or more": (kinds["presence"] * kinds["direction"] >= 0.9).sum(),
         "of unknown direction": kinds["undirected"].sum(),
         "drifting": kinds["drifts"].sum(),
     }
-    listed = [f"{count} {kind}" for kind, count in counts.items() if count or "sure" in kind]
+    listed = [f"{count or 'none'} {kind}" for kind, count in counts.items() if count or "90%" in kind]
     return f"{counted(len(kinds), 'edge')} between {size}: {', '.join(listed)}."
 
 

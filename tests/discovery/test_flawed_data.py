@@ -54,7 +54,7 @@ def test_an_edge_shows_through_a_season_and_a_trend_which_the_answers_keep(tmp_p
     assert between(found) == {("ads", "sales", 1)}
     assert "a cycle of 7 steps, a trend" in repr(found) and not found.warnings
 
-    first = str(DAYS[-1] + pd.Timedelta(days=1))[:10]
+    first = str(DAYS.shift(1)[-1])[:10]
     scenario = [
         {
             "unique_id": "ads",

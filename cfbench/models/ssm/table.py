@@ -20,7 +20,7 @@ EMPTY: Term = (CONSTANT - 1, 0)  # pads a batch's shorter regressions
 
 GAPS_MATTER_FOR = 2  # steps; at a longer lag, a filled-in value only widens the row's noise
 LEAST_NOISE = 1e-6  # as a share of a variable's variance; single precision resolves no less
-MOST_ROUNDING = 0.05  # likewise
+MOST_ROUNDING = 0.05  # of that variance; a variable with coarser steps is discrete, not rounded
 
 
 class Family(NamedTuple):
