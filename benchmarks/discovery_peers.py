@@ -12,7 +12,7 @@ from __future__ import annotations
 import io
 import sys
 import time
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -33,7 +33,7 @@ def measure(cases: list[Case], method: str) -> dict[str, object]:
     areas, times, totals = [], [], np.zeros(5)
     for case in cases:
         start = time.perf_counter()
-        with redirect_stdout(io.StringIO()):  # statsmodels prints its tests
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # some peers print as they go
             scores, found = (METHODS | SAME_PERIOD_METHODS)[method](case.values)
         times.append(time.perf_counter() - start)
         pairs = ~np.eye(len(scores), dtype=bool)

@@ -178,3 +178,11 @@ def test_the_authors_example(data_dir):
     effect, cause = (paths[end].str[1].astype(int) - 1 for end in ("effect", "cause"))
     estimate[paths["t"], effect, cause] = paths["mean"]
     assert np.sqrt(np.square(estimate - truth).sum() / (20 * len(truth))) <= 0.15
+
+
+def test_the_estimator_of_huang_et_al_gives_the_same_tables():
+    found = cfbench.discover(
+        economy()[["rate", "jobs"]], estimator="saem", iterations=40, lags=0, noise="gaussian"
+    )
+    assert graph(found) == {("rate", "jobs", 0)}
+    assert found.candidates[["cause", "effect"]].values.tolist() == [["rate", "jobs"], ["jobs", "rate"]]
