@@ -182,7 +182,7 @@ def test_the_authors_example(data_dir):
 
 def test_the_estimator_of_huang_et_al_gives_the_same_tables():
     found = cfbench.discover(
-        economy()[["rate", "jobs"]], estimator="saem", iterations=40, lags=0, noise="gaussian"
+        economy()[["rate", "jobs"]], estimator="saem", iterations=300, lags=0, noise="gaussian"
     )
     assert graph(found) == {("rate", "jobs", 0)}
     assert found.candidates[["cause", "effect"]].values.tolist() == [["rate", "jobs"], ["jobs", "rate"]]
