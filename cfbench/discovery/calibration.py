@@ -46,9 +46,8 @@ class PairProbabilities(NamedTuple):
     link: Tensor  # that either drives the other
 
     @classmethod
-    def of_search(cls, graph: Graph, space: GraphSpace) -> PairProbabilities:
-        """As the model itself states them."""
-        by_lag = probabilities_by_lag(graph, space)
+    def of_search(cls, by_lag: Tensor) -> PairProbabilities:
+        """As the model itself states them, from `probabilities_by_lag`."""
         same, lagged = by_lag[..., 0], by_lag[..., 1:].sum(2).clamp(max=1)
         apart = (1 - same - same.T).clamp(min=0) * (1 - lagged) * (1 - lagged.T)
         return cls(1 - (1 - same) * (1 - lagged), 1 - apart)
@@ -68,8 +67,9 @@ def search_features(graph: Graph, fitting: Tensor, space: GraphSpace) -> dict[st
     def odds(probability: Tensor) -> Tensor:
         return 3 * (probability.logit(_SUREST) / 3).asinh()
 
-    edge, link = PairProbabilities.of_search(graph, space)
-    by_lag, drifts = probabilities_by_lag(graph, space), torch.zeros_like(edge)
+    by_lag = probabilities_by_lag(graph, space)
+    edge, link = PairProbabilities.of_search(by_lag)
+    drifts = torch.zeros_like(edge)
     for fit in graph.fits:
         drifts[[cause for cause, _ in fit.family.drifting if cause >= 0], fit.family.effect] = 1
     return {

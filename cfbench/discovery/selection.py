@@ -41,7 +41,8 @@ def find_graph(data: Adjusted, space: GraphSpace, request: DiscoverySettings) ->
     """`saem` keeps its own probabilities and its own graph, as Huang et al. (2019) define them."""
     if request.estimator == "saem":
         graph = estimate(data, space, request)
-        by_lag, pairs = probabilities_by_lag(graph, space), PairProbabilities.of_search(graph, space)
+        by_lag = probabilities_by_lag(graph, space)
+        pairs = PairProbabilities.of_search(by_lag)
         return FoundGraph(graph.fits, pairs, by_lag, by_lag.diagonal().T, torch.ones(space.variables).bool())
 
     searched, evidence = gather_evidence(data, space, request)

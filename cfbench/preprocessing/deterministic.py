@@ -35,7 +35,7 @@ class SeasonAndTrend(NamedTuple):
 
     frequencies: Tensor  # [harmonics] in radians a step
     knots: Tensor  # [knots]
-    weights: Tensor  # [columns of `basis`, variables]
+    weights: Tensor  # [cosines, sines and then the spline's columns, variables]
 
     @classmethod
     def fit(cls, values: Tensor, ticks: Tensor) -> SeasonAndTrend:
