@@ -17,7 +17,8 @@ from cfbench.models.neural.network import Parts, StepNetwork
 from cfbench.models.neural.windows import Windows
 from cfbench.preprocessing.target import Encoded
 
-PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 2400, 1_700_000  # few enough for a step to stay in a CPU's cache
+# Few enough for a step to stay in a CPU's cache, and enough for threads seldom to wait for the interpreter.
+PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK = 5500, 1_700_000
 PATHS_PER_CHUNK_ON_GPU = 200_000
 VALUES_PER_CHUNK = 20_000_000
 LEAST_FEEDBACK = 30.0  # in a window's units: how large a sample the network is always shown in full
@@ -34,8 +35,8 @@ class SamplePaths(NamedTuple):
 
 def series_chunks(query: Query, samples: int, outputs: int, device: torch.device) -> list[slice]:
     """The series whose paths are sampled together, for a network with so many `outputs`."""
-    cpu = device.type == "cpu"
-    paths = min(PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK // outputs) if cpu else PATHS_PER_CHUNK_ON_GPU
+    on_cpu = min(PATHS_PER_CHUNK, OUTPUTS_PER_CHUNK // max(outputs, query.horizon))
+    paths = on_cpu if device.type == "cpu" else PATHS_PER_CHUNK_ON_GPU
     per_series = samples * query.horizon + query.history.length
     return pool.chunks(query.history.series, min(paths // samples, VALUES_PER_CHUNK // per_series))
 
