@@ -86,22 +86,29 @@ class Controls:
         """From `lag` steps back: lags, seasonal ones too, recent means, and the series' own level."""
         level = self._mean_before(variable, 1 - lag)
         lags = torch.tensor(sorted({*range(1, self.short + 1), *self.seasonal})) + lag - 1
-        terms = [Term(self._line(variable, "values"), -lags, level), Term(level, torch.tensor([0]))]
+        terms = self._about_level(variable, -lags, 1 - lag)
         terms += [Term(self._line(variable, f"mean {n}"), torch.tensor([-lag]), level) for n in MEAN_SPANS]
         if self.season in self.seasonal:
             same_phase = torch.tensor([1 - lag - self.season])
             terms.append(Term(self._line(variable, "seasonal mean"), same_phase, level))
-        if variable.column is None and variable.never_negative and not variable.logged.all():
-            # Policies and effects may still be multiplicative, which a line in logarithms follows better.
+        if variable.column is not None or not variable.never_negative:
+            return terms
+        # A policy may follow amounts or their logarithms, whichever scale the effect is measured on.
+        if not variable.logged.all():
             terms.append(Term(self._line(variable, "logs"), -lags))
+        if variable.logged.any():
+            terms += self._about_level(variable.unlogged, -lags[: self.short], 1 - lag)
         return terms
 
     def beside(self, variable: Variable, among: int, ahead: int) -> list[Term]:
         """One of `among` other covariates: its level, its latest values, and up to `ahead` steps of them."""
         share = max(min(OTHER_REGRESSORS // among, 4 * self.short), 2)
         ahead = min(ahead, max(2 * share // 3, 1))
-        level = self._mean_before(variable, 0)
-        offsets = torch.arange(-min(share - ahead, self.short), ahead)
+        return self._about_level(variable, torch.arange(-min(share - ahead, self.short), ahead), 0)
+
+    def _about_level(self, variable: Variable, offsets: Tensor, step: int) -> list[Term]:
+        """The values less their mean before `step`, and that mean."""
+        level = self._mean_before(variable, step)
         return [Term(self._line(variable, "values"), offsets, level), Term(level, torch.tensor([0]))]
 
     def calendar(self, ticks: Tensor) -> Tensor:

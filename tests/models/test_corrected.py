@@ -11,6 +11,8 @@ import cfbench
 from cfbench.cli.main import main
 from cfbench.data.clock import Clock
 from cfbench.data.panel import Covariate
+from cfbench.data.simulators.planted import PlantedLever
+from cfbench.data.subsets import Subset
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError
 from tests.support import noise, panel_of
@@ -55,6 +57,13 @@ def test_a_function_that_ignores_a_price_which_follows_demand_gets_its_true_effe
     assert "correct=" not in " ".join(audit.verdict) and set(audit.table["model"]) == {
         "corrected recent_mean"
     }
+
+
+@pytest.mark.usefixtures("data_dir")
+def test_a_policy_that_follows_amounts_leaves_no_false_later_effects_in_unlike_series():
+    series = Subset("m4_hourly", length=504, horizon=2 * HORIZON, windows=1, every=16)
+    audit = fitted(PlantedLever(series, [-1.0], strength=0.3, memory=6).load(0))
+    assert elasticities(cfbench.whatif(audit, CUT)).mean() == pytest.approx(-1, abs=0.15)
 
 
 def test_a_later_effect_is_found_and_steps_without_one_get_exactly_none():
