@@ -41,8 +41,7 @@ class RandomPrices(Intervention):
     def edits(self, query: Query, seed: int, window: int) -> list[Edit]:
         usual = query.history.covariates["price"].values.log().mean(1, keepdim=True)
         draws = torch.randn(len(usual), query.horizon, generator=stream(seed, window), dtype=torch.float64)
-        series, step = torch.cartesian_prod(torch.arange(len(usual)), torch.arange(query.horizon)).T
-        return [Edit(series, step, (usual + RANDOM_SPREAD * draws).exp().flatten(), "price")]
+        return [Edit.of("price", (usual + RANDOM_SPREAD * draws).exp())]
 
 
 def model_of(name: str) -> object:

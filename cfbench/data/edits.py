@@ -20,6 +20,12 @@ class Edit:
     value: Tensor  # [cells] float64
     column: str | None = None  # a covariate, or None for the target
 
+    @classmethod
+    def of(cls, column: str | None, values: Tensor, first_step: int = 0) -> Edit:
+        """Sets the column to `values` [series, steps], where they are not NaN."""
+        series, step = (~values.isnan()).nonzero(as_tuple=True)
+        return cls(series, step + first_step, values[series, step], column)
+
     def where(self, keep: Tensor) -> Edit:
         return Edit(self.series[keep], self.step[keep], self.value[keep], self.column)
 

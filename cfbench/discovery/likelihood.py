@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -12,9 +13,8 @@ from torch import Tensor
 from cfbench.discovery.adjustment import Adjusted
 from cfbench.discovery.ordering import in_fixed_order
 from cfbench.discovery.request import RESTART, DiscoverySettings
-from cfbench.discovery.saem import saem
 from cfbench.models.ssm import scoring
-from cfbench.models.ssm.families import FamilyFit, WarmStart, fit_families, pack
+from cfbench.models.ssm.families import FamilyFit, WarmStart, as_fitted, fit_families
 from cfbench.models.ssm.search import Effort, Graph, search
 from cfbench.models.ssm.settings import Dynamics, Edge, GraphSpace
 from cfbench.models.ssm.table import Family, LaggedTable
@@ -36,7 +36,7 @@ def search_where_it_fits(data: Adjusted, space: GraphSpace, request: DiscoverySe
     probability: dict[Edge, float] = {}
     if fitting.any():
         closed = set(product(range(space.variables), stalled, range(space.lags + 1)))
-        found, probability = estimate(data, replace(space, forbidden=space.forbidden | closed), request)
+        found, probability = _searched(data, replace(space, forbidden=space.forbidden | closed), request)
         fits = [found[effect] if fitting[effect] else fit for effect, fit in enumerate(fits)]
     for effect in stalled:
         fit = fits[effect]
@@ -67,17 +67,12 @@ def _own_past(table: LaggedTable) -> tuple[list[FamilyFit], Tensor]:
     for _ in range(2):
         fits = fit_families(table, starts, _PROBE)
         starts = {fit.family: fit.end for fit in fits}
-    design = table.design(list(starts))
-    scores, _ = scoring.evaluate(design, pack(design, list(starts), list(starts.values()), 1), _PROBE)
+    scores, _ = scoring.evaluate(*as_fitted(table, fits, _PROBE), _PROBE)
     return fits, scores.gain < _STALLED
 
 
-def estimate(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> Graph:
-    def estimator(table: LaggedTable, space: GraphSpace) -> Graph:
-        if request.estimator == "saem":
-            return saem([table], space, request.dynamics, request.iterations, request.seed)[0]
-        # A round adds about one parent to each variable, and more variables allow more parents.
-        effort = Effort(rounds=max(3, 2 + space.variables // 3), passes=4)
-        return search(table, space, request.dynamics, request.seed, effort)
-
+def _searched(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> Graph:
+    # A round adds about one parent to each variable, and more variables allow more parents.
+    effort = Effort(rounds=max(3, 2 + space.variables // 3), passes=4)
+    estimator = partial(search, dynamics=request.dynamics, seed=request.seed, effort=effort)
     return in_fixed_order(estimator, data.values, data.scaling, space)

@@ -11,7 +11,7 @@ from cfbench.discovery.selection import FoundGraph
 from cfbench.errors import some_of
 from cfbench.inference.drift import Drift
 from cfbench.models.ssm import scoring
-from cfbench.models.ssm.families import pack
+from cfbench.models.ssm.families import as_fitted
 from cfbench.models.ssm.settings import MAX_LAG, Dynamics
 from cfbench.models.ssm.table import LaggedTable
 
@@ -37,9 +37,7 @@ def misfit(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics, names: Seq
 
 def _standardised_errors(table: LaggedTable, graph: FoundGraph, dynamics: Dynamics) -> Tensor:
     """[time, variables], each of norm 1; 0 in gaps."""
-    families = [fit.family for fit in graph.fits]
-    design = table.design(families)
-    at = pack(design, families, [fit.end for fit in graph.fits], dynamics.order)
+    design, at = as_fitted(table, graph.fits, dynamics)
     variance, segments = at.usual_noise(design)[0] * at.inflation, scoring.segments_of(design, dynamics)
     filtered = scoring.kalman_pass(design, Drift.of_shape(at.shape), variance, segments).filtered
     errors = segments.unfold(filtered.errors[:, 0] * filtered.precision.sqrt()).double()

@@ -18,7 +18,7 @@ from cfbench.inference import kalman, mixture
 from cfbench.inference.drift import Drift, fit_drift, lagged_moments
 from cfbench.inference.particles import conditional_sweep
 from cfbench.models.ssm import noise, scoring
-from cfbench.models.ssm.families import FamilyFit, batches, pack
+from cfbench.models.ssm.families import FamilyFit, as_fitted, batches
 from cfbench.models.ssm.parameters import ModelParameters, parameters_of
 from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import LaggedTable, RegressionBatch
@@ -66,9 +66,7 @@ def _sample(
     generator: torch.Generator,
 ) -> tuple[list[SmoothedPaths], Tensor, Drift]:
     """The batch is [chain, equation], flat."""
-    families, count = [fit.family for fit in fits] * CHAINS, len(fits)
-    design = table.design(families)
-    start = pack(design, families, [fit.end for fit in fits] * CHAINS, dynamics.order)
+    (design, start), count = as_fitted(table, [*fits] * CHAINS, dynamics), len(fits)
     drift, fixed = (
         Drift.of_shape(start.shape),
         scoring.fixed_noise(design, start.sizes).expand(table.rows, -1),
@@ -104,11 +102,8 @@ def _sample(
             kept.append(log_variances.view(-1, CHAINS, count))
         if kept:
             level, volatility = _refitted(kept[-1], changing, level, volatility)
-        ratios, _ = mixture.densities(
-            errors.square(), mixture.component_variances(log_variances.exp() + fixed)
-        )
-        odds = ratios * mixture.weights(rate)[:, None]
-        scales = mixture.draw_scales(odds / odds.sum(0), torch.rand(errors.shape, generator=generator))
+        shares = mixture.responsibilities(errors.square() / (log_variances.exp() + fixed), rate[None])
+        scales = mixture.draw_scales(shares, torch.rand(errors.shape, generator=generator))
 
     filtered = scoring.run_filter(design, drift, (log_variances.exp() + fixed) * scales)
     mean, variance, joint = kalman.coefficient_paths(filtered, times)

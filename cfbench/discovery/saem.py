@@ -20,7 +20,7 @@ from cfbench.inference import kalman, mixture
 from cfbench.inference.drift import Drift, fit_drift, lagged_moments
 from cfbench.inference.particles import conditional_sweep
 from cfbench.models.ssm import noise, scoring
-from cfbench.models.ssm.families import FamilyFit, WarmStart, fit_families, pack
+from cfbench.models.ssm.families import FamilyFit, WarmStart, as_fitted, fit_families
 from cfbench.models.ssm.search import Graph
 from cfbench.models.ssm.settings import Dynamics, Edge, GraphSpace
 from cfbench.models.ssm.table import Family, LaggedTable
@@ -59,8 +59,7 @@ class _Chain:
     def _kalman_start(self, table: LaggedTable, dynamics: Dynamics) -> tuple[Tensor, ...]:
         """Each variable regressed on all others, as if the determinant were 1."""
         fits = fit_families(table, dict.fromkeys(self.families, WarmStart()), dynamics)
-        design = table.design(self.families)
-        at = pack(design, self.families, [fit.end for fit in fits], dynamics.order)
+        design, at = as_fitted(table, fits, dynamics)
         # The determinant couples the equations, so a row with any gap is left out of all of them.
         complete = design.observed.all(1) & (
             design.imputation_variance is None or (design.imputation_variance == 0).flatten(1).all(1)
@@ -113,9 +112,11 @@ class _Chain:
         """Returns the errors [time, equation, system]."""
         errors = self.targets - (self.inputs * self.paths).sum(1)
         if not changing:
-            variances = mixture.component_variances(self.log_variances.exp() + self.floor)
-            odds = mixture.densities(errors.square(), variances)[0] * mixture.weights(self.rate[None])
-            squares = errors.square() * (odds * variances[0] / variances).sum(0) / odds.sum(0)
+            squares = errors.square()
+            shares = mixture.responsibilities(
+                squares / (self.log_variances.exp() + self.floor), self.rate[None]
+            )
+            squares *= (shares / mixture.scales_for(squares)).sum(0)
             self.log_variances = (
                 squares.where(self.observed[:, None], torch.nan).nanmean(0).log().expand_as(errors)
             )

@@ -12,11 +12,14 @@ from torch import Tensor
 from cfbench.discovery.adjustment import Adjusted
 from cfbench.discovery.calibration import PairProbabilities, calibrated, probabilities_by_lag, search_features
 from cfbench.discovery.evidence import PairEvidence
-from cfbench.discovery.likelihood import Searched, estimate, search_where_it_fits
+from cfbench.discovery.likelihood import Searched, search_where_it_fits
+from cfbench.discovery.ordering import in_fixed_order
 from cfbench.discovery.request import DiscoverySettings, usual_space
+from cfbench.discovery.saem import saem
 from cfbench.models.ssm.families import FamilyFit, fit_families
+from cfbench.models.ssm.search import Graph
 from cfbench.models.ssm.settings import Edge, GraphSpace
-from cfbench.models.ssm.table import Family
+from cfbench.models.ssm.table import Family, LaggedTable
 
 
 class FoundGraph(NamedTuple):
@@ -38,13 +41,8 @@ def gather_evidence(
 
 
 def find_graph(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> FoundGraph:
-    """`saem` keeps its own probabilities and its own graph, as Huang et al. (2019) define them."""
     if request.estimator == "saem":
-        graph = estimate(data, space, request)
-        by_lag = probabilities_by_lag(graph, space)
-        pairs = PairProbabilities.of_search(by_lag)
-        return FoundGraph(graph.fits, pairs, by_lag, by_lag.diagonal().T, torch.ones(space.variables).bool())
-
+        return _by_saem(data, space, request)
     searched, evidence = gather_evidence(data, space, request)
     pairs = calibrated(evidence.features, searched.fitting, space)
     by_lag = probabilities_by_lag(searched.graph, space)
@@ -63,6 +61,18 @@ def find_graph(data: Adjusted, space: GraphSpace, request: DiscoverySettings) ->
     refits = {fit.family: fit for fit in fit_families(data.table(space.lags), changed, request.dynamics)}
     fits = [refits.get(family, fit) for family, fit in zip(families, fits, strict=True)]
     return FoundGraph(fits, pairs, lag_scores, by_lag.diagonal().T, searched.fitting)
+
+
+def _by_saem(data: Adjusted, space: GraphSpace, request: DiscoverySettings) -> FoundGraph:
+    """With its own probabilities and its own graph, as Huang et al. (2019) define them."""
+
+    def estimator(table: LaggedTable, space: GraphSpace) -> Graph:
+        return saem([table], space, request.dynamics, request.iterations, request.seed)[0]
+
+    graph = in_fixed_order(estimator, data.values, data.scaling, space)
+    by_lag = probabilities_by_lag(graph, space)
+    pairs = PairProbabilities.of_search(by_lag)
+    return FoundGraph(graph.fits, pairs, by_lag, by_lag.diagonal().T, torch.ones(space.variables).bool())
 
 
 def _families(

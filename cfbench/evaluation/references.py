@@ -23,7 +23,7 @@ from cfbench.models.interface import FitSettings
 from cfbench.models.linear.anchored.forecaster import Anchored
 from cfbench.models.linear.groups import Grouping
 from cfbench.models.linear.var.forecaster import VAR
-from cfbench.models.links import LINK_LAGS, Links
+from cfbench.models.links import LINK_LAGS, Links, LinkScreening
 from cfbench.randomness import Uniforms, key_to_seed
 
 MOST_SERIES, SAMPLES = 128, 32
@@ -33,8 +33,8 @@ class LinkedVAR(VAR):
     """With every link that the screening finds, and those between series that move together."""
 
     def groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
-        parts = zip(Links.find(train, LINK_LAGS), Links.moving_together(train, 1), strict=True)
-        links = Links(*map(torch.cat, parts))
+        screening = LinkScreening(train)
+        links = screening.links(LINK_LAGS).joined(screening.moving_together(1))
         if not len(links.lag):
             return [Grouping.alone(train.series)], links
         return [Grouping.linked(train.series, links, self.group_size)], links

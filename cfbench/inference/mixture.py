@@ -20,19 +20,25 @@ def draw_scales(probabilities: Tensor, uniforms: Tensor) -> Tensor:
     return probabilities.new_tensor(SCALES)[component]
 
 
-def densities(squares: Tensor, variances: Tensor) -> tuple[Tensor, Tensor]:
-    """Densities of squared errors [...] under variances [components, ...], without the factor 1/√2π.
+def densities(squares: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
+    """Of squared errors [...] in usual variances, under `scales` [components, ...], without the factor 1/√2π.
 
     They come as ratios to the widest component's, which cannot all underflow, and the log of that one.
     """
-    exponents = squares / variances / -2
-    ratios = (exponents - exponents[-1]).clamp_(min=-60).exp_() * (variances[-1] / variances).sqrt_()
-    return ratios, exponents[-1] - variances[-1].log() / 2
+    exponents = squares / scales / -2
+    ratios = (exponents - exponents[-1]).clamp_(min=-60).exp_() * (scales[-1] / scales).sqrt_()
+    return ratios, exponents[-1] - scales[-1].log() / 2
 
 
-def component_variances(variance: Tensor) -> Tensor:
-    """[components, ...], from the usual component's variance [...]."""
-    return torch.stack([scale * variance for scale in SCALES])
+def scales_for(squares: Tensor) -> Tensor:
+    """`SCALES`, shaped to divide `squares` [...] into [components, ...]."""
+    return squares.new_tensor(SCALES).view(-1, *[1] * squares.dim())
+
+
+def responsibilities(squares: Tensor, rate: Tensor) -> Tensor:
+    """The components' posterior probabilities [components, ...], for squared errors in usual variances."""
+    odds = densities(squares, scales_for(squares))[0] * weights(rate)
+    return odds / odds.sum(0)
 
 
 def log_density(errors: Tensor, variance: Tensor, rate: Tensor | None) -> Tensor:
@@ -40,5 +46,5 @@ def log_density(errors: Tensor, variance: Tensor, rate: Tensor | None) -> Tensor
     if rate is None:
         return (errors.square() / variance + variance.log()) / -2
     squares = errors.square() / variance
-    ratios, widest = densities(squares, squares.new_tensor(SCALES).view(-1, *[1] * squares.dim()))
+    ratios, widest = densities(squares, scales_for(squares))
     return (ratios * weights(rate)).sum(0).log() + widest - variance.log() / 2

@@ -6,6 +6,7 @@ Each series is whitened by its own lags, and every pair's innovations are correl
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
@@ -39,49 +40,8 @@ class Links(NamedTuple):
     effect: Tensor
     lag: Tensor
 
-    @classmethod
-    def find(cls, panel: Panel, most_lag: int) -> Links:
-        if not (panel.clock.shared and 1 < panel.series <= MOST_SERIES and most_lag):
-            return cls(*torch.empty(3, 0, dtype=torch.long))
-        effects, observed = _innovations(panel.last(min(panel.length, LATEST_STEPS)))
-        causes = effects
-        if panel.series > MANY_SERIES:
-            # Otherwise each series would seem to drive the others, as a measure of their common factor.
-            common = effects.mean(0)
-            causes = effects - (effects @ common / (common @ common + 1e-12))[:, None] * common * observed
-        lagged = LagFeatures.of(range(1, most_lag + 1)).read(causes, before=0.0).flatten(0, 1)
-        row, squares = torch.arange(panel.series).repeat_interleave(most_lag), lagged.square()
-
-        counts = observed.sum(1).float().clamp(min=4)
-
-        def strongest(rows: slice) -> tuple[Tensor, Tensor]:
-            products, fourth = effects[rows] @ lagged.T, effects[rows].square() @ squares.T
-            others = row != torch.arange(panel.series)[rows, None]
-            others &= panel.ends[row] == panel.ends[rows, None]
-            places = (products.square() / (fourth + 1e-6) * others).topk(min(MOST_DRIVERS, len(row))).indices
-            steps = counts[rows, None].minimum(counts[row[places]])
-            scores = _fisher_z(products.gather(1, places) / steps, fourth.gather(1, places) / steps, steps)
-            return scores * others.gather(1, places), places
-
-        chunks = pool.chunks(panel.series, VALUES_PER_CHUNK // len(row))
-        scores, places = map(torch.cat, zip(*pool.run(strongest, chunks), strict=True))
-        least = -torch.special.ndtri(torch.tensor(FALSE_LINK / (2 * len(row) * (panel.series - 1))))
-        order = scores.flatten().argsort(descending=True, stable=True)[: int((scores > least).sum())]
-        place = places.flatten()[order]
-        return cls(place // most_lag, order // scores.shape[1], place % most_lag + 1)
-
-    @classmethod
-    def moving_together(cls, panel: Panel, lag: int) -> Links:
-        """Pairs whose innovations correlate. A link between them adds little to a forecast, so `find` may
-        miss it, yet it decides what follows once one of them is set apart from the other.
-        """
-        if not (panel.clock.shared and 1 < panel.series <= MOST_SERIES):
-            return cls(*torch.empty(3, 0, dtype=torch.long))
-        innovations = _innovations(panel.last(min(panel.length, LATEST_STEPS)))[0]
-        sizes = torch.corrcoef(innovations).nan_to_num(0.0).abs().fill_diagonal_(0)
-        sizes, causes = (sizes * (panel.ends == panel.ends[:, None])).topk(min(MOST_DRIVERS, panel.series))
-        order = sizes.flatten().argsort(descending=True, stable=True)[: int((sizes > TOGETHER).sum())]
-        return cls(causes.flatten()[order], order // sizes.shape[1], torch.full_like(order, lag))
+    def joined(self, others: Links) -> Links:
+        return Links(*map(torch.cat, zip(self, others, strict=True)))
 
     def components(self, series: int, most: int) -> Tensor:
         """Labels [series] of sets of at most `most` linked series. Stronger links join first (Kruskal)."""
@@ -111,6 +71,87 @@ class Links(NamedTuple):
         return Links(*(part[kept] for part in self))
 
 
+class LinkScreening:
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self._applies = panel, panel.clock.shared and 1 < panel.series <= MOST_SERIES
+
+    def links(self, most_lag: int) -> Links:
+        if not (self._applies and most_lag):
+            return Links(*torch.empty(3, 0, dtype=torch.long))
+        panel, (effects, observed) = self.panel, self._innovations
+        causes = effects
+        if panel.series > MANY_SERIES:
+            # Otherwise each series would seem to drive the others, as a measure of their common factor.
+            common = effects.mean(0)
+            causes = effects - (effects @ common / (common @ common + 1e-12))[:, None] * common * observed
+        lagged = LagFeatures.of(range(1, most_lag + 1)).read(causes, before=0.0).flatten(0, 1)
+        row, squares = torch.arange(panel.series).repeat_interleave(most_lag), lagged.square()
+
+        counts = observed.sum(1).float().clamp(min=4)
+
+        def strongest(rows: slice) -> tuple[Tensor, Tensor]:
+            products, fourth = effects[rows] @ lagged.T, effects[rows].square() @ squares.T
+            others = row != torch.arange(panel.series)[rows, None]
+            others &= panel.ends[row] == panel.ends[rows, None]
+            places = (products.square() / (fourth + 1e-6) * others).topk(min(MOST_DRIVERS, len(row))).indices
+            steps = counts[rows, None].minimum(counts[row[places]])
+            scores = _fisher_z(products.gather(1, places) / steps, fourth.gather(1, places) / steps, steps)
+            return scores * others.gather(1, places), places
+
+        chunks = pool.chunks(panel.series, VALUES_PER_CHUNK // len(row))
+        scores, places = map(torch.cat, zip(*pool.run(strongest, chunks), strict=True))
+        least = -torch.special.ndtri(torch.tensor(FALSE_LINK / (2 * len(row) * (panel.series - 1))))
+        order = scores.flatten().argsort(descending=True, stable=True)[: int((scores > least).sum())]
+        place = places.flatten()[order]
+        return Links(place // most_lag, order // scores.shape[1], place % most_lag + 1)
+
+    def moving_together(self, lag: int) -> Links:
+        """Pairs whose innovations correlate. A link between them adds little to a forecast, so `links` may
+        miss it, yet it decides what follows once one of them is set apart from the other.
+        """
+        if not self._applies:
+            return Links(*torch.empty(3, 0, dtype=torch.long))
+        panel, (innovations, _) = self.panel, self._innovations
+        sizes = torch.corrcoef(innovations).nan_to_num(0.0).abs().fill_diagonal_(0)
+        sizes, causes = (sizes * (panel.ends == panel.ends[:, None])).topk(min(MOST_DRIVERS, panel.series))
+        order = sizes.flatten().argsort(descending=True, stable=True)[: int((sizes > TOGETHER).sum())]
+        return Links(causes.flatten()[order], order // sizes.shape[1], torch.full_like(order, lag))
+
+    def partial_scores(self, rows: Tensor, lags: Tensor) -> Tensor:
+        """Each driver's robust t [series, drivers], beside the others and the series' own last innovation."""
+        innovations, observed = self._innovations
+        lagged = LagFeatures.of(range(LINK_LAGS + 1)).read(innovations.double(), before=0.0)
+        common = lagged[:, 1].mean(0).expand_as(innovations) * (self.panel.series > MANY_SERIES)
+        inputs = torch.cat([lagged[rows, lags] * (lags > 0)[..., None], lagged[:, 1:2], common[:, None]], 1)
+        inputs = inputs * observed[:, None]
+        influence = torch.linalg.inv(ridged(inputs @ inputs.mT)) @ inputs
+        coefficients = influence @ lagged[:, 0, :, None]
+        errors = (influence * (lagged[:, :1] - coefficients.mT @ inputs)).norm(dim=2)
+        return (coefficients[..., 0] / errors).nan_to_num(0.0, 0.0, 0.0)[:, : rows.shape[1]]
+
+    @cached_property
+    def _innovations(self) -> tuple[Tensor, Tensor]:
+        """Standardised [series, time], and where they exist."""
+        panel = self.panel.last(min(self.panel.length, LATEST_STEPS))
+        season = usable_season(panel)
+        features = LagFeatures.of({1, 2, 3, season, season + 1})
+
+        def of(rows: slice) -> tuple[Tensor, Tensor]:
+            values, observed = panel.values[rows], panel.observed[rows]
+            lagged = features.read(masked.carried_forward(values, observed, season))
+            usable = observed & ~lagged.sum(1).isnan()
+            inputs = torch.cat([lagged.nan_to_num_(0.0), torch.ones_like(lagged[:, :1])], 1)
+            fit = least_squares(inputs, values, usable.double(), torch.zeros_like(inputs[..., 0]))
+            residuals = (values - (fit[:, None] @ inputs)[:, 0]) * usable
+            std = masked.moments(residuals, usable)[1].clamp(min=1e-6)[:, None]
+            scores = (residuals / std).clamp(-LARGEST_INNOVATION, LARGEST_INNOVATION)
+            return ((scores - masked.mean(scores, usable)[:, None]) * usable).float(), usable
+
+        parts = pool.run(of, pool.chunks(panel.series, VALUES_PER_CHUNK // (10 * panel.length)))
+        innovations, usable = map(torch.cat, zip(*parts, strict=True))
+        return innovations, usable
+
+
 class Drivers(NamedTuple):
     """For each series, the others whose past it reads, the strongest first."""
 
@@ -124,32 +165,20 @@ class Drivers(NamedTuple):
 
     @classmethod
     def find(cls, panel: Panel) -> Drivers:
-        """The links that `Links` finds, and its pairs that move together if those clearly add to them."""
-        found, together = Links.find(panel, LINK_LAGS), Links.moving_together(panel, 1)
+        """The screened links, and the pairs that move together if those clearly add to them."""
+        screening = LinkScreening(panel)
+        found, together = screening.links(LINK_LAGS), screening.moving_together(1)
         if len(together.lag):
-            scores = _partial_scores(panel, *together.by_effect(panel.series))
+            scores = screening.partial_scores(*together.by_effect(panel.series))
             count = int(scores.count_nonzero())
             if scores.square().sum() > CLEAR_SHARE * count + CLEAR_EXCESS * math.sqrt(2 * count):
-                found = Links(*map(torch.cat, zip(found, together, strict=True)))
+                found = found.joined(together)
         if not len(found.lag):
             return cls.none(panel.series)
         rows, lags = found.by_effect(panel.series)
-        scores = _partial_scores(panel, rows, lags)
+        scores = screening.partial_scores(rows, lags)
         order = scores.abs().argsort(dim=1, descending=True, stable=True)
         return cls(rows.gather(1, order), scores.gather(1, order).sign().double(), int(lags.max()))
-
-
-def _partial_scores(panel: Panel, rows: Tensor, lags: Tensor) -> Tensor:
-    """Each driver's robust t [series, drivers], beside the others and the series' own last innovation."""
-    innovations, observed = _innovations(panel.last(min(panel.length, LATEST_STEPS)))
-    lagged = LagFeatures.of(range(LINK_LAGS + 1)).read(innovations.double(), before=0.0)
-    common = lagged[:, 1].mean(0).expand_as(innovations) * (panel.series > MANY_SERIES)
-    inputs = torch.cat([lagged[rows, lags] * (lags > 0)[..., None], lagged[:, 1:2], common[:, None]], 1)
-    inputs = inputs * observed[:, None]
-    influence = torch.linalg.inv(ridged(inputs @ inputs.mT)) @ inputs
-    coefficients = influence @ lagged[:, 0, :, None]
-    errors = (influence * (lagged[:, :1] - coefficients.mT @ inputs)).norm(dim=2)
-    return (coefficients[..., 0] / errors).nan_to_num(0.0, 0.0, 0.0)[:, : rows.shape[1]]
 
 
 def packed(labels: Tensor, size: int) -> Tensor:
@@ -179,24 +208,3 @@ def _fisher_z(correlation: Tensor, fourth: Tensor, steps: Tensor) -> Tensor:
     """|z|, lowered where two series are noisy at the same times: Gaussians have E[x²y²] = 1 + 2ρ²."""
     excess = (fourth - 2 * correlation.square()).clamp(min=1)
     return correlation.abs().clamp(max=0.999).atanh() * ((steps - 3) / excess).sqrt()
-
-
-def _innovations(panel: Panel) -> tuple[Tensor, Tensor]:
-    """Standardised [series, time], and where they exist."""
-    season = usable_season(panel)
-    features = LagFeatures.of({1, 2, 3, season, season + 1})
-
-    def of(rows: slice) -> tuple[Tensor, Tensor]:
-        values, observed = panel.values[rows], panel.observed[rows]
-        lagged = features.read(masked.carried_forward(values, observed, season))
-        usable = observed & ~lagged.sum(1).isnan()
-        inputs = torch.cat([lagged.nan_to_num_(0.0), torch.ones_like(lagged[:, :1])], 1)
-        fit = least_squares(inputs, values, usable.double(), torch.zeros_like(inputs[..., 0]))
-        residuals = (values - (fit[:, None] @ inputs)[:, 0]) * usable
-        std = masked.moments(residuals, usable)[1].clamp(min=1e-6)[:, None]
-        scores = (residuals / std).clamp(-LARGEST_INNOVATION, LARGEST_INNOVATION)
-        return ((scores - masked.mean(scores, usable)[:, None]) * usable).float(), usable
-
-    parts = pool.run(of, pool.chunks(panel.series, VALUES_PER_CHUNK // (10 * panel.length)))
-    innovations, usable = map(torch.cat, zip(*parts, strict=True))
-    return innovations, usable

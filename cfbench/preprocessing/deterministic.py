@@ -47,10 +47,8 @@ class SeasonAndTrend(NamedTuple):
         frequencies, amplitudes = _seasons(values.diff(dim=0), ticks)
         adjusted = values - _waves(ticks, frequencies) @ amplitudes
         options = [torch.linspace(ticks[0], ticks[-1], count, dtype=torch.float64) for count in KNOTS]
-        knots = max(
-            options,
-            key=lambda knots: _trend_evidence(adjusted, _spline(ticks, knots)) + _STRONG * (not len(knots)),
-        )
+        evidence = _trend_evidence(adjusted, [_spline(ticks, knots) for knots in options])
+        knots = options[int(evidence.argmax()) if evidence.max() > _STRONG else 0]
         slopes = _least_squares(pad(_spline(ticks, knots), (1, 0), value=1.0), adjusted)[1:]
         return cls(frequencies, knots, torch.cat([amplitudes, slopes]))
 
@@ -161,15 +159,14 @@ def _taper(steps: int) -> Tensor:
     return ((10 * from_an_end).clamp(max=1) * math.pi / 2).sin().square()
 
 
-def _trend_evidence(values: Tensor, trend: Tensor) -> float:
-    """The fall in BIC, over all series, when the `trend` [time, columns] joins their autoregressions.
+def _trend_evidence(values: Tensor, trends: list[Tensor]) -> Tensor:
+    """The fall in BIC [trends], over all series, when each trend [time, columns] joins their autoregressions.
 
     A series with autocorrelation ρ around the trend has n (1 − ρ) / (1 + ρ) independent rows. With too few,
     its gain is not counted: a spline fits any random walk.
     """
     scaled = values - values.nanmean(0)
     scaled = scaled / scaled.square().nanmean(0).sqrt()
-    basis = pad(trend, (1, 0), value=1.0)
     lags = scaled.T.unfold(1, _MEMORY + 1, 1)  # [variables, time, the lags and then the value]
     known = ~lags.isnan().any(2, keepdim=True)
     rows = known.sum((1, 2)).clamp(min=1)
@@ -179,8 +176,14 @@ def _trend_evidence(values: Tensor, trend: Tensor) -> float:
         root = torch.linalg.cholesky_ex(columns.mT @ columns + 1e-9 * torch.eye(columns.shape[2])).L
         return 2 * root[:, -1, -1].log()
 
-    left = scaled - basis @ _least_squares(basis, scaled)
-    fading = left.diff(dim=0).square().nanmean(0) / left.square().nanmean(0) / 2  # 1 − ρ
-    telling = rows * fading >= (2 - fading) * _ROWS_A_COLUMN * trend.shape[1]
-    gain = (rows * (log_error(basis[:, :1]) - log_error(basis))).nan_to_num(0.0, 0.0, 0.0)
-    return float((gain * telling - trend.shape[1] * rows.log()).sum())
+    without = log_error(torch.ones_like(values[:, :1]))
+
+    def of(trend: Tensor) -> Tensor:
+        basis = pad(trend, (1, 0), value=1.0)
+        left = scaled - basis @ _least_squares(basis, scaled)
+        fading = left.diff(dim=0).square().nanmean(0) / left.square().nanmean(0) / 2  # 1 − ρ
+        telling = rows * fading >= (2 - fading) * _ROWS_A_COLUMN * trend.shape[1]
+        gain = (rows * (without - log_error(basis))).nan_to_num(0.0, 0.0, 0.0)
+        return (gain * telling - trend.shape[1] * rows.log()).sum()
+
+    return torch.stack(list(map(of, trends)))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from cfbench.errors import InputError, RunError, some_of
-from cfbench.runs.collection import INCIDENTAL, flat, run_folders, told_apart
+from cfbench.errors import InputError, some_of
+from cfbench.runs.collection import INCIDENTAL, InFolder, finished_runs, flat, told_apart, without_repeats
 from cfbench.runs.files import read_table, write_table
 from cfbench.runs.folder import Folder
 from cfbench.runs.settings import model_name, with_effect
@@ -27,8 +28,8 @@ def save_scores(folder: Folder, rows: Sequence[dict[str, Any]]) -> None:
     folder.record()
 
 
-class BenchRun(NamedTuple):
-    folder: Folder
+@dataclass(frozen=True)
+class BenchRun(InFolder):
     config: dict[str, Any]
     scores: pd.DataFrame
 
@@ -45,18 +46,7 @@ class BenchRun(NamedTuple):
 
 def bench_runs(root: Path) -> tuple[list[BenchRun], list[str]]:
     """The finished and intact ones, and for each other one the reason why it is left out."""
-    runs, left_out = [], []
-    for path in run_folders(root):
-        try:
-            folder = Folder.open(path)
-            if folder.manifest.get("kind") != KIND:
-                continue
-            if not folder.finished:
-                raise RunError(f"{path} is unfinished.")
-            runs.append(BenchRun(folder, folder.config(), read_table(folder, SCORES)))
-        except RunError as error:
-            left_out.append(str(error))
-    return runs, left_out
+    return finished_runs(root, KIND, lambda one: BenchRun(one, one.config(), read_table(one, SCORES)))
 
 
 def merged(runs: Sequence[BenchRun]) -> tuple[pd.DataFrame, list[str]]:
@@ -68,12 +58,11 @@ def merged(runs: Sequence[BenchRun]) -> tuple[pd.DataFrame, list[str]]:
                 f"{runs[0].folder.path} and {run.folder.path} did not run the same tasks "
                 f"({some_of(differing)}), so their scores do not compare. Keep each suite's runs apart."
             )
-    first: dict[tuple[str, int], BenchRun] = {}
-    left_out = []
+    keyed = []
     for name in dict.fromkeys(model_name(run.config) for run in runs):
         namesakes = [run for run in runs if model_name(run.config) == name]
-        for run, label in zip(namesakes, told_apart(name, [run.traits for run in namesakes]), strict=True):
-            if (earlier := first.setdefault((label, run.config["seed"]), run)) is not run:
-                left_out.append(f"{run.folder.path} repeats the settings and seed of {earlier.folder.path}.")
+        labels = told_apart(name, [run.traits for run in namesakes])
+        keyed += [((label, run.config["seed"]), run) for run, label in zip(namesakes, labels, strict=True)]
+    first, left_out = without_repeats(keyed)
     scores = [run.scores.assign(model=label) for (label, _), run in first.items()]
     return pd.concat(scores, ignore_index=True), left_out

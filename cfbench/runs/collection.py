@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,8 +28,12 @@ INCIDENTAL = ("seed", "name", "run", "dataset.path", "dataset.name", "trainer.ac
 
 
 @dataclass(frozen=True)
-class CollectedRun:
+class InFolder:
     folder: Folder
+
+
+@dataclass(frozen=True)
+class CollectedRun(InFolder):
     dataset: str
     model: str
     seed: int
@@ -41,36 +45,50 @@ class CollectedRun:
 
 def collect(root: Path) -> tuple[list[CollectedRun], list[str]]:
     """The finished and intact audits, and for each other one the reason why it is left out."""
+    runs, left_out = finished_runs(root, "audit", _read)
+    first, repeats = without_repeats(((run.dataset, run.model, run.seed), run) for run in _named_apart(runs))
+    return [first[key] for key in sorted(first)], [*left_out, *repeats]
+
+
+def finished_runs[Run](root: Path, kind: str, read: Callable[[Folder], Run]) -> tuple[list[Run], list[str]]:
+    """What `read` makes of each intact one of that kind, and why the others are left out."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Set runs= to a folder that holds runs.")
-    paths, runs, left_out = list(run_folders(root)), [], []
+    paths, runs, left_out = list(_run_folders(root)), [], []
     with progress.task("Reading runs", len(paths)) as advance:
         for path in paths:
             try:
                 folder = Folder.open(path)
-                if folder.manifest.get("kind") == "audit":
-                    runs.append(_read(folder))
+                if folder.manifest.get("kind") == kind:
+                    if not folder.finished:
+                        raise RunError(f"{folder.path} is unfinished.")
+                    runs.append(read(folder))
             except RunError as error:
                 left_out.append(str(error))
             advance(1)
-    first: dict[tuple[str, str, int], CollectedRun] = {}
-    for run in _named_apart(runs):
-        earlier = first.setdefault((run.dataset, run.model, run.seed), run)
-        if earlier is not run:
+    return runs, left_out
+
+
+def without_repeats[Key, Run: InFolder](runs: Iterable[tuple[Key, Run]]) -> tuple[dict[Key, Run], list[str]]:
+    """The first run of each key, and why the later ones are left out."""
+    first: dict[Key, Run] = {}
+    left_out = []
+    for key, run in runs:
+        if (earlier := first.setdefault(key, run)) is not run:
             left_out.append(f"{run.folder.path} repeats the settings and seed of {earlier.folder.path}.")
-    return [first[key] for key in sorted(first)], left_out
+    return first, left_out
 
 
 def kinds_under(root: Path) -> set[str | None]:
     """Of the folders that can be opened."""
     kinds = set()
-    for path in run_folders(root):
+    for path in _run_folders(root):
         with suppress(RunError):
             kinds.add(Folder.open(path).manifest.get("kind"))
     return kinds
 
 
-def run_folders(root: Path) -> Iterator[Path]:
+def _run_folders(root: Path) -> Iterator[Path]:
     seen = set()
     for place, folders, files in os.walk(root, followlinks=True):
         if (real := os.path.realpath(place)) in seen:
@@ -83,8 +101,6 @@ def run_folders(root: Path) -> Iterator[Path]:
 
 
 def _read(folder: Folder) -> CollectedRun:
-    if not folder.finished:
-        raise RunError(f"{folder.path} is unfinished.")
     config = folder.config()
     tables = {field: read_table(folder, saved.TABLES[field]) for field in SMALL_TABLES}
     if tables["table"].empty:

@@ -17,7 +17,6 @@ from cfbench.data.edits import Edit, Query
 from cfbench.data.task import Dataset, Oracle, Source, Truth
 from cfbench.errors import InputError, require_count, require_number
 from cfbench.evaluation.interventions import Intervention
-from cfbench.evaluation.interventions.random_plans import ahead
 from cfbench.measurement.controls import Controls
 from cfbench.measurement.measured import Projection, measure
 from cfbench.measurement.variables import Variable
@@ -34,7 +33,7 @@ class Injection(Intervention):
         signs = (
             2 * torch.randint(2, (query.history.series, 1), generator=stream(seed, "injection", window)) - 1
         )
-        return [ahead(self.lever, query.future[self.lever] + signs * self.path)]
+        return [Edit.of(self.lever, query.future[self.lever] + signs * self.path)]
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import torch
 import cfbench
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
-from cfbench.evaluation.interventions.random_plans import ahead
 from cfbench.models.interface import FitSettings, Training
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
@@ -37,7 +36,7 @@ def lever_response(target, lever, doses, others=None, **settings):
     panel = panel_of(target, covariates={"x": Covariate("known", lever), **(others or {})})
     replica, zeros = fitted(panel, **settings), torch.zeros(SERIES, HORIZON).double()
     query = Query(panel, HORIZON, {"x": zeros})
-    return response(replica, query, ahead("x", zeros + torch.tensor(doses))).mean(0), replica
+    return response(replica, query, Edit.of("x", zeros + torch.tensor(doses))).mean(0), replica
 
 
 LEVER, REST = noise(SERIES, STEPS, seed=1), recursion(noise(SERIES, STEPS), 0.9)

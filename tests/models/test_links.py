@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cfbench
-from cfbench.models.links import Links, packed
+from cfbench.models.links import LinkScreening, packed
 from tests.support import noise, panel_of
 
 
@@ -18,7 +18,7 @@ def linked(series, cause, effect, lag=1):
 
 @given(st.permutations(range(200)), st.integers(1, 3))
 def test_the_planted_link_is_the_only_one(order, lag):
-    links = Links.find(linked(200, *order[:2], lag), 3)
+    links = LinkScreening(linked(200, *order[:2], lag)).links(3)
     assert torch.stack(links, 1).tolist() == [[*order[:2], lag]]
 
 
@@ -26,7 +26,7 @@ def test_a_strong_link_shows_in_a_short_panel_and_unrelated_series_have_none():
     def links(seed, weight):
         values = noise(30, 80, seed=seed)
         values[2, 1:] += weight * values[29, :-1]
-        return torch.stack(Links.find(panel_of(values), 3), 1).tolist()
+        return torch.stack(LinkScreening(panel_of(values)).links(3), 1).tolist()
 
     assert sum(links(seed, 0.8) == [[29, 2, 1]] for seed in range(50)) >= 25
     assert sum(bool(links(seed, 0)) for seed in range(100)) <= 3
@@ -34,7 +34,7 @@ def test_a_strong_link_shows_in_a_short_panel_and_unrelated_series_have_none():
 
 def test_a_common_factor_makes_no_links():
     factor = noise(301, seed=1)
-    assert not len(Links.find(panel_of(noise(100, 300) + factor[1:] + 0.8 * factor[:-1]), 3).lag)
+    assert not len(LinkScreening(panel_of(noise(100, 300) + factor[1:] + 0.8 * factor[:-1])).links(3).lag)
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=40))

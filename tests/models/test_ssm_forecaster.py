@@ -11,7 +11,6 @@ from cfbench.data.clock import Clock
 from cfbench.data.edits import Edit, Query
 from cfbench.data.panel import Covariate
 from cfbench.errors import InputError
-from cfbench.evaluation.interventions.random_plans import ahead
 from cfbench.models.interface import HIGH, LOW, FitSettings
 from cfbench.models.ssm.differences import has_unit_root
 from cfbench.models.ssm.forecaster import SSM
@@ -167,9 +166,9 @@ def test_a_first_treatment_moves_a_series_about_as_it_moved_the_others():
     (replica,) = cfbench.SSM().fit(dataset.train, FitSettings(dataset.horizon, replicas=1))
     uniforms = Uniforms.keyed(0, 0, query.history.ids, 20)
     without, treated = (
-        replica.forecast(query.edited([ahead("radio", torch.full((60, 5), dose).double())]), uniforms).median[
-            never
-        ]
+        replica.forecast(
+            query.edited([Edit.of("radio", torch.full((60, 5), dose).double())]), uniforms
+        ).median[never]
         for dose in (0.0, 1.0)
     )
     assert never.any() and ((treated / without > 0.2) & (treated / without < 1)).all()

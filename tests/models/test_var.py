@@ -12,7 +12,7 @@ from cfbench.data.edits import Edit, Query
 from cfbench.errors import InputError
 from cfbench.models.interface import FitSettings
 from cfbench.models.linear.groups import Grouping
-from cfbench.models.links import Links
+from cfbench.models.links import LinkScreening
 from cfbench.randomness import Uniforms
 from tests.support import noise, panel_of
 
@@ -74,7 +74,7 @@ def test_validation_finds_the_form_of_the_process(values, clock, expected):
 
 def test_only_series_that_end_together_drive_each_other():
     panel = panel_of(noise(6, 10), ends=torch.tensor([10, 7, 10, 10, 7, 10]))
-    members, drives, _ = Grouping.dense(panel, Links.find(panel, 1), 6)
+    members, drives, _ = Grouping.dense(panel, LinkScreening(panel).links(1), 6)
     ends = panel.ends[members[0]]
     assert drives[0].equal((ends[:, None] == ends) & ~torch.eye(6, dtype=torch.bool))
 

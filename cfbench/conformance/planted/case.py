@@ -77,13 +77,8 @@ class Fitted:
         inside = (quantiles[..., LOW] <= self.actual) & (self.actual <= quantiles[..., HIGH])
         return [Measure("coverage of the 80% interval", float(inside.double().mean()), 0.65, 0.95)]
 
-    def setting(self, column: str | None, values: Tensor, first_step: int = 0) -> list[Edit]:
-        """The edit that sets a column to `values` [series, steps], where they are not NaN."""
-        series, step = (~values.isnan()).nonzero(as_tuple=True)
-        return [Edit(series, step + first_step, values[series, step], column)]
-
     def under_a_cut(self) -> Tensor:
-        return self.mean(self.setting("price", CUT * self.query.future["price"]))
+        return self.mean([Edit.of("price", CUT * self.query.future["price"])])
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def many_categories(case: Case) -> Iterator[Measure]:
     column = Covariate("known", codes, tuple(f"c{code:02}" for code in range(40)))
     fitted = case.fit_with_levers(case.weekly()[0] + 20 * (codes % 2), kind=column)
     ahead = fitted.query.future["kind"]
-    odd, even = (fitted.mean(fitted.setting("kind", ahead - ahead % 2 + parity)) for parity in (1, 0))
+    odd, even = (fitted.mean([Edit.of("kind", ahead - ahead % 2 + parity)]) for parity in (1, 0))
     yield near("the effect", odd - even, 20, 0.2)
 
 
@@ -95,7 +95,7 @@ def large_edit(case: Case) -> Iterator[Measure]:
         values[:, step] += 0.7 * values[:, step - 1]
     fitted, std = case.fit(values), float(values.std())
     small, large = (
-        fitted.mean(fitted.setting(None, torch.full((SERIES, 1), size * std).double(), -1))[:, 0].mean()
+        fitted.mean([Edit.of(None, torch.full((SERIES, 1), size * std).double(), -1)])[:, 0].mean()
         for size in (40, 400)
     )
     yield Measure("the ratio of the responses, whose truth is 10", float(large / small), 5, 20)

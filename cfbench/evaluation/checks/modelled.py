@@ -190,5 +190,5 @@ def _switched(lever: Variable, before: Tensor, path: Tensor) -> tuple[Tensor, Te
 
 
 def _edit(variable: Variable, before: Tensor, after: Tensor, v: Tensor) -> Edit:
-    series, step = ((after != before) & ~before.isnan() & (v != 0)).nonzero(as_tuple=True)
-    return Edit(series, step - int(variable.column is None), after[series, step], variable.column)
+    changed = (after != before) & ~before.isnan() & (v != 0)
+    return Edit.of(variable.column, after.where(changed, torch.nan), -int(variable.column is None))

@@ -26,7 +26,7 @@ class RandomScale(Intervention):
     def edits(self, query: Query, seed: int, window: int) -> list[Edit]:
         values = query.future[self.column]
         draw = torch.rand(len(values), 1, generator=stream(seed, "random scale", window), dtype=values.dtype)
-        return [ahead(self.column, values * (self.size * draw.where(draw > 0.5, draw - 1)).exp())]
+        return [Edit.of(self.column, values * (self.size * draw.where(draw > 0.5, draw - 1)).exp())]
 
 
 class OneDose(Intervention):
@@ -46,13 +46,7 @@ class OneDose(Intervention):
         drawn = torch.randint(
             choices.numel(), (query.history.series, 1), generator=stream(seed, "dose", window)
         )
-        return list(map(ahead, self.columns, (choices == drawn).double()))
-
-
-def ahead(column: str, values: torch.Tensor) -> Edit:
-    """A column's whole horizon, from values [series, horizon]."""
-    series, step = (~values.isnan()).nonzero(as_tuple=True)
-    return Edit(series, step, values[series, step], column)
+        return list(map(Edit.of, self.columns, (choices == drawn).double()))
 
 
 def require_known(dataset: Dataset, columns: Sequence[str]) -> None:

@@ -76,7 +76,7 @@ def fit_families(
     def fit_batch(positions: list[int]) -> list[FamilyFit]:
         batch = [families[position] for position in positions]
         design = table.design(batch)
-        start = pack(design, batch, [starts[family] for family in batch], dynamics.order)
+        start = _pack(design, batch, [starts[family] for family in batch], dynamics.order)
         scores, best = optimiser.optimise(design, start, dynamics, passes)
         screens: list[Screen | None] = [None] * len(batch)
         if candidates is not None:
@@ -89,7 +89,16 @@ def fit_families(
     return [fits[family] for family in families]
 
 
-def pack(
+def as_fitted(
+    table: LaggedTable, fits: Sequence[FamilyFit], dynamics: Dynamics
+) -> tuple[RegressionBatch, scoring.Hyperparameters]:
+    """The fits as one batch, at the parameters where they ended."""
+    families = [fit.family for fit in fits]
+    design = table.design(families)
+    return design, _pack(design, families, [fit.end for fit in fits], dynamics.order)
+
+
+def _pack(
     design: RegressionBatch, families: Sequence[Family], starts: Sequence[WarmStart], order: int
 ) -> scoring.Hyperparameters:
     steps, slots, drifting = len(design.observed), design.columns.shape[1] - 1, len(design.drifts)

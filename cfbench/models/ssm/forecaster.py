@@ -19,7 +19,7 @@ from cfbench.models.interface import FitSettings, Forecaster, Replica, State, Tr
 from cfbench.models.linear.backtest import LIGHT_PENALTY
 from cfbench.models.linear.groups import Grouping
 from cfbench.models.linear.var.selection import FixedSettings, choose
-from cfbench.models.links import LINK_LAGS, Links, packed, unscreened_note
+from cfbench.models.links import LINK_LAGS, Links, LinkScreening, packed, unscreened_note
 from cfbench.models.ssm.block import TRAINING_ROWS, Block
 from cfbench.models.ssm.differences import differences, has_unit_root
 from cfbench.models.ssm.naive_weight import NaiveWeight
@@ -95,8 +95,8 @@ class SSM(Forecaster):
         transform, train = TargetTransform.fit(train, self.transform, "never" if self.hedge else "fixed")
         levers = Levers.learn(train, transform)
         effects, screened = levers.effects(train, transform, device=device), self.graph is None and not joint
-        links = Links.find(
-            levers.without(train, effects), max(self.lags, LINK_LAGS) if screened and self.lags else 0
+        links = LinkScreening(levers.without(train, effects)).links(
+            max(self.lags, LINK_LAGS) if screened and self.lags else 0
         )
         year = usable_year(train) * self.yearly_lag
         cycles = [*cycles_of(train), year] if year else cycles_of(train)

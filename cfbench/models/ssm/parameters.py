@@ -12,7 +12,7 @@ from cfbench.inference import kalman
 from cfbench.inference.drift import Drift
 from cfbench.inference.placement import HOST, moved
 from cfbench.models.ssm import noise, scoring
-from cfbench.models.ssm.families import FamilyFit, pack
+from cfbench.models.ssm.families import FamilyFit, as_fitted
 from cfbench.models.ssm.settings import Dynamics
 from cfbench.models.ssm.table import LaggedTable, RegressionBatch, slots_of
 
@@ -59,8 +59,7 @@ class FilteredState(NamedTuple):
 def parameters_of(table: LaggedTable, fits: Sequence[FamilyFit], dynamics: Dynamics) -> ModelParameters:
     """On the host, wherever the table lies."""
     families = [fit.family for fit in fits]
-    design = table.design(families)
-    at = pack(design, families, [fit.end for fit in fits], dynamics.order)
+    design, at = as_fitted(table, fits, dynamics)
     drift = Drift.of_shape(at.shape)
     regression = kalman.regress(scoring.run_filter(design, drift, at.usual_noise(design)[0] * at.inflation))
     regression, at, drift, drifts = moved((regression, at, drift, design.drifts), HOST)

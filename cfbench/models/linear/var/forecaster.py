@@ -26,7 +26,7 @@ from cfbench.models.linear.backtest import LIGHT_PENALTY, Candidate
 from cfbench.models.linear.groups import MAX_ROWS, GroupedSeries, Grouping
 from cfbench.models.linear.var.regression import LagSpec, RidgeRegression
 from cfbench.models.linear.var.selection import FixedSettings, choose
-from cfbench.models.links import LINK_LAGS, Links, unscreened_note
+from cfbench.models.links import LINK_LAGS, Links, LinkScreening, unscreened_note
 from cfbench.models.transformed import Prediction, TransformedReplica
 from cfbench.preprocessing.levers import Levers
 from cfbench.preprocessing.seasons import usable_season
@@ -165,7 +165,7 @@ class VAR(Forecaster):
     def groupings(self, train: Panel) -> tuple[list[Grouping], Links]:
         """A link helps few series for few steps, so it stays unless validation is clearly against it."""
         lags = 0 if self.cross is False else min(self.options.order or LINK_LAGS, LINK_LAGS)
-        links, groupings = Links.find(train, lags), [Grouping.alone(train.series)]
+        links, groupings = LinkScreening(train).links(lags), [Grouping.alone(train.series)]
         if self.cross:
             return [Grouping.dense(train, links, self.group_size)], links
         if len(links.lag):
