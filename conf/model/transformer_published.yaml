@@ -4,4 +4,4 @@ width: 32
 heads: 8
 dropout: 0.1
 context: null # steps read before the forecast; by default the horizon
-clip_norm: 10.0 # the default of trainer.clip_norm
+clip_norm: 10.0 # the default of trainer.clip_norm, which here limits each entry of the gradient

@@ -87,6 +87,16 @@ def test_each_replica_trains_as_it_would_alone_in_a_plain_loop():
         torch.testing.assert_close(weights_of(replica), nn.utils.parameters_to_vector(model.parameters()))
 
 
+@pytest.mark.parametrize(("algorithm", "norm"), [(None, torch.inf), ("norm", 2)])
+def test_the_published_transformer_clips_each_entry_unless_told_otherwise(algorithm, norm):
+    data = cfbench.ForecastDataModule(cfbench.PublishedTransformer(), SMALL, replicas=1, validation=False)
+    constant = partial(torch.optim.lr_scheduler.ConstantLR, factor=1)
+    module = cfbench.ForecastModule(data, 1.0, 0.01, torch.optim.SGD, constant)
+    before = weights_of(module.replicas()[0])
+    fit(module, 1, gradient_clip_algorithm=algorithm)
+    assert (weights_of(module.replicas()[0]) - before).norm(norm).item() == pytest.approx(0.01, rel=1e-3)
+
+
 def test_each_replica_keeps_the_weights_of_its_own_best_validation():
     data, listener = data_for(replicas=4), Listener()
     module = cfbench.ForecastModule(data, learning_rate=0.3)

@@ -55,6 +55,7 @@ class NetworkForecaster(Forecaster):
 
     most_steps: int
     learning_rate: float
+    clip_algorithm = "norm"  # Lightning's `gradient_clip_algorithm`, where the Trainer names none
     keeps_best_epoch = False  # by the training loss, where there are no validation windows
 
     @abstractmethod

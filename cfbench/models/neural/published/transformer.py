@@ -146,6 +146,8 @@ class PublishedTransformerModel(LaggedModel):
 
 
 class PublishedTransformer(LaggedNetwork):
+    clip_algorithm = "value"  # MXNet clips each entry of the gradient by itself
+
     def __init__(
         self,
         width: int = 32,

@@ -108,7 +108,7 @@ class ForecastModule(lightning.LightningModule):
     ) -> None:
         """A norm over all replicas would let one's large gradient shorten the others' steps."""
         most = self.clip_norm if gradient_clip_val is None else gradient_clip_val or math.inf
-        if gradient_clip_algorithm == "value":
+        if (gradient_clip_algorithm or self.data.model.clip_algorithm) == "value":
             return nn.utils.clip_grad_value_(self.parameters(), most)
         gradients = [one.grad for one in self.parameters() if one.grad is not None]
         norms = torch.cat([one.view(len(one), -1) for one in gradients], 1).norm(dim=1)
