@@ -56,6 +56,7 @@ class Controls:
         self.seasonal = [c + near for c in cycles for near in (-1, 0, 1) if 1 < c <= length // 4]
         self.reach = max([self.short, *self.seasonal]) + 1
         self.width = self.reach + panel.length + steps
+        self._chunks = pool.chunks(panel.series, VALUES_PER_CHUNK // panel.length)  # which spare memory
         self._lines: dict[tuple[Variable, str], Tensor] = {}
 
     def places(self, series: Tensor, columns: Tensor) -> Tensor:
@@ -70,7 +71,11 @@ class Controls:
         panel, columns = self.panel, torch.arange(self.panel.length)
         started = columns >= panel.first_observed()[:, None] + self.reach
         seen = panel.observed & ((panel.values > 0) | (not panel.never_negative()))
-        run = (columns - columns.where(~seen, -1).cummax(1).values).clamp(max=self.short).roll(lag, 1)
+        runs = (
+            (columns - columns.where(~seen[rows], -1).cummax(1).values).clamp(max=self.short).byte()
+            for rows in self._chunks
+        )
+        run = torch.cat(list(runs)).roll(lag, 1)
         kept = run[started].bincount(minlength=1).flip(0).cumsum(0).flip(0)
         return started & (run >= int((kept >= LEAST_KEPT * kept[0]).sum()) - 1)
 
@@ -142,8 +147,7 @@ class Controls:
     def _line(self, variable: Variable, name: str) -> Tensor:
         if (variable, name) not in self._lines:
             mode = "constant" if name == "observed" else "replicate"
-            chunks = pool.chunks(self.panel.series, VALUES_PER_CHUNK // self.panel.length)
-            parts = [variable.select(rows) for rows in chunks]
+            parts = [variable.select(rows) for rows in self._chunks]
             # About the panel's mean, which keeps float32's digits for the changes.
             total, count = torch.stack([_summed(_scaled(part, name)) for part in parts]).sum(0)
             lines = (self._statistic(_scaled(part, name) - total / count, name).float() for part in parts)

@@ -34,13 +34,19 @@ class HeldEffect(NamedTuple):
     def clear_lags(self) -> Tensor:
         """β up to its last step that stands out, or whole if the sum of the rest does.
 
-        A lasting change sums β, so steps that are only noise would add their errors up.
+        A lasting change sums β, so steps that are only noise would add their errors up. Near lags are the
+        likelier: lag k is tested at the share 1 ÷ k(k + 1) of `FALSE_LAGS`, and the sum at what is left.
         """
-        steps, variances = len(self.beta), self.covariance.diagonal()
-        least = self.measured.clusters.quantile(1 - FALSE_LAGS / 2 / steps) ** 2
-        reach = int((torch.arange(steps) * (self.beta.square() > least * variances)).max()) + 1
-        lingers = self.beta[reach:].sum().square() > least * self.covariance[reach:, reach:].sum()
-        return self.beta if lingers else self.beta[:reach]
+        steps, clusters = len(self.beta), self.measured.clusters
+
+        def stands_out(lags: slice, share: float) -> bool:
+            least = clusters.quantile(1 - share * FALSE_LAGS / 2)
+            return bool(self.beta[lags].sum().square() > least**2 * self.covariance[lags, lags].sum())
+
+        reach = 1 + max(
+            (k for k in range(1, steps) if stands_out(slice(k, k + 1), 1 / (k * (k + 1)))), default=0
+        )
+        return self.beta if stands_out(slice(reach, None), 1 / steps) else self.beta[:reach]
 
     def multiples(self, panel: Panel) -> Tensor:
         """Each series' β ÷ the pooled one [series], as random effects of its groups and of itself."""

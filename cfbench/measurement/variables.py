@@ -79,7 +79,8 @@ class Variable:
         """Of values [..., series, steps]; NaN where missing, or without a logarithm."""
         if self.discrete:
             return (raw == self.codes[1]).double().where(~raw.isnan(), torch.nan)
-        return raw.where(raw > 0, torch.nan).log().where(self.logged, raw / self.size)
+        logs = raw.where(raw > 0, torch.nan).log_()
+        return torch.where(self.logged, logs, raw / self.size, out=logs)
 
     def moved(self, raw: Tensor, change: Tensor) -> Tensor:
         """Values [..., series, steps] after a change on this scale. What was never negative stays so."""

@@ -79,7 +79,11 @@ class Outliers(NamedTuple):
 
 
 def _summed(starts: Tensor, sizes: Tensor, columns: Tensor) -> Tensor:
-    return (sizes[..., None] * (columns >= starts[..., None])).sum(1)
+    """[series, columns]. Shift by shift: all at once would take several times a panel's memory."""
+    total = sizes.new_zeros(len(sizes), len(columns))
+    for start, size in zip(starts.T[..., None], sizes.T[..., None], strict=True):
+        total += size.where(columns >= start, 0.0)
+    return total
 
 
 def _added_or_multiplied(

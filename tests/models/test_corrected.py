@@ -1,6 +1,7 @@
 """The correction against planted laws."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from cfbench.data.simulators.planted import PlantedLever
 from cfbench.data.subsets import Subset
 from cfbench.data.windows import hold_out
 from cfbench.errors import InputError
+from cfbench.measurement.clusters import Clusters
+from cfbench.measurement.held import HeldEffect
 from tests.support import noise, panel_of
 
 SERIES, STEPS, HORIZON = 40, 300, 5
@@ -185,3 +188,18 @@ def test_the_model_is_asked_once_for_all_doses_and_again_for_another_history():
     assert len(calls) == 1
     cfbench.whatif(audit, [{"start": "2024-10-26", "end": "2024-10-26", "op": "multiply", "value": 2}])
     assert calls[1:] == pytest.approx([calls[0], 2 * calls[0]])
+
+
+def held(beta):
+    """With unit errors, and so many clusters that they are Gaussian."""
+    return HeldEffect(None, SimpleNamespace(clusters=Clusters(1e6, 1e6)), beta, torch.eye(len(beta)).double())
+
+
+def test_a_near_lag_needs_less_evidence_than_a_far_one():
+    near, far = (held(3.0 * torch.eye(12).double()[lag]).clear_lags() for lag in (1, 10))
+    assert (len(near), len(far)) == (2, 1)
+
+
+def test_noise_is_kept_as_a_later_effect_in_one_case_of_a_hundred():
+    kept = [len(held(beta).clear_lags()) > 1 for beta in noise(4000, 6)]
+    assert np.mean(kept) == pytest.approx(0.01, abs=0.004)
