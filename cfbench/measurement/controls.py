@@ -24,21 +24,24 @@ MEAN_SPANS = (7, 28)
 SEASON_HARMONICS = 12  # a season of up to twice as many steps is fitted exactly
 OTHER_REGRESSORS = 160  # shared by the covariates that are not being checked
 LEAST_KEPT = 0.3  # of the rows, by `Controls.complete`
+LEAST_UNIT = 1e-9  # of a series' size, for one that has been 0 so far
 YEAR_DAYS = 365.25
 VALUES_PER_CHUNK = 1_000_000
 
 
 class Term(NamedTuple):
-    """Regressors line[t + offset] − centre[t]. Lines are [series, padded time], flattened."""
+    """Regressors (line[t + offset] − centre[t]) ÷ unit[t]. Lines are [series, padded time], flattened."""
 
     line: Tensor
     offsets: Tensor
     centre: Tensor | None = None
+    unit: Tensor | None = None
 
     def read(self, places: Tensor) -> Tensor:
         """[rows, offsets]"""
         values = self.line.take(places[:, None] + self.offsets)
-        return values if self.centre is None else values.sub_(self.centre.take(places)[:, None])
+        values = values if self.centre is None else values.sub_(self.centre.take(places)[:, None])
+        return values if self.unit is None else values.div_(self.unit.take(places)[:, None])
 
 
 def read(terms: Sequence[Term], places: Tensor) -> Tensor:
@@ -101,8 +104,9 @@ class Controls:
         # A policy may follow amounts or their logarithms, whichever scale the effect is measured on.
         if not variable.logged.all():
             terms.append(Term(self._line(variable, "logs"), -lags))
-        if variable.logged.any():
-            terms += self._about_level(variable.unlogged, -lags[: self.short], 1 - lag)
+        if variable.logged.any():  # in units of the mean so far: the series' size would tell of the outcome
+            unit = self._line(variable, "amounts 0").roll(lag).clamp_(min=LEAST_UNIT)
+            terms.append(Term(self._line(variable, "amounts"), -lags[: self.short], unit=unit))
         return terms
 
     def beside(self, variable: Variable, among: int, ahead: int) -> list[Term]:
@@ -150,7 +154,8 @@ class Controls:
             parts = [variable.select(rows) for rows in self._chunks]
             # About the panel's mean, which keeps float32's digits for the changes.
             total, count = torch.stack([_summed(_scaled(part, name)) for part in parts]).sum(0)
-            lines = (self._statistic(_scaled(part, name) - total / count, name).float() for part in parts)
+            centre = 0.0 if name.startswith("amounts") else total / count
+            lines = (self._statistic(_scaled(part, name) - centre, name).float() for part in parts)
             padded = [pad(line, (self.reach, self.steps), mode) for line in lines]
             self._lines[variable, name] = torch.cat(padded).flatten()
         return self._lines[variable, name]
@@ -164,7 +169,7 @@ class Controls:
         observed, values = ~values.isnan(), values.where(~values.isnan(), 0.0)
         if name == "observed":
             return observed
-        if name in ("logs", "values"):
+        if name in ("logs", "values", "amounts"):
             first = values.gather(1, observed.byte().argmax(1, keepdim=True))
             carried = masked.carried_forward(values, observed)
             return carried.where(~carried.isnan(), first)
@@ -178,6 +183,8 @@ def _scaled(variable: Variable, name: str) -> Tensor:
     raw = variable.raw
     if name == "observed":
         return 0 * raw
+    if name.startswith("amounts"):
+        return raw / variable.size
     return (raw.where(raw > 0, torch.nan) / variable.size).log() if name == "logs" else variable.scaled(raw)
 
 

@@ -70,11 +70,6 @@ class Variable:
     def never_negative(self) -> bool:
         return not (self.raw < 0).any()
 
-    @cached_property
-    def unlogged(self) -> Variable:
-        """Every series divided by its size."""
-        return replace(self, scale="size", logged=torch.zeros_like(self.logged))
-
     def scaled(self, raw: Tensor) -> Tensor:
         """Of values [..., series, steps]; NaN where missing, or without a logarithm."""
         if self.discrete:

@@ -18,6 +18,7 @@ from cfbench.data.windows import hold_out
 from cfbench.errors import InputError
 from cfbench.measurement.clusters import Clusters
 from cfbench.measurement.held import HeldEffect
+from cfbench.measurement.sources import Sources
 from tests.support import noise, panel_of
 
 SERIES, STEPS, HORIZON = 40, 300, 5
@@ -203,3 +204,12 @@ def test_a_near_lag_needs_less_evidence_than_a_far_one():
 def test_noise_is_kept_as_a_later_effect_in_one_case_of_a_hundred():
     kept = [len(held(beta).clear_lags()) > 1 for beta in noise(4000, 6)]
     assert np.mean(kept) == pytest.approx(0.01, abs=0.004)
+
+
+def test_a_lasting_effect_is_measured_in_full_in_short_series():
+    """A regressor scaled by a series' whole size would tell of the outcome, and shrink the later steps."""
+    log_price = 0.1 * noise(2000, 30, seed=1)
+    walks = (3 + (0.1 * noise(2000, 30) - 2 * log_price).cumsum(1)).exp()
+    panel = panel_of(walks, covariates={"price": Covariate("known", log_price.exp())})
+    sources = Sources(hold_out("walks", panel, 3))
+    np.testing.assert_allclose(sources.of_lever(sources.known[0]).measured.theta, -2, atol=0.1)
