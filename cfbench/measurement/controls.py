@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -152,9 +152,8 @@ class Controls:
         if (variable, name) not in self._lines:
             mode = "constant" if name == "observed" else "replicate"
             parts = [variable.select(rows) for rows in self._chunks]
-            # About the panel's mean, which keeps float32's digits for the changes.
-            total, count = torch.stack([_summed(_scaled(part, name)) for part in parts]).sum(0)
-            centre = 0.0 if name.startswith("amounts") else total / count
+            # About the panel's mean, which keeps float32's digits for the changes. Ratios need their zero.
+            centre = 0.0 if name.startswith("amounts") else _mean(_scaled(part, name) for part in parts)
             lines = (self._statistic(_scaled(part, name) - centre, name).float() for part in parts)
             padded = [pad(line, (self.reach, self.steps), mode) for line in lines]
             self._lines[variable, name] = torch.cat(padded).flatten()
@@ -188,9 +187,11 @@ def _scaled(variable: Variable, name: str) -> Tensor:
     return (raw.where(raw > 0, torch.nan) / variable.size).log() if name == "logs" else variable.scaled(raw)
 
 
-def _summed(values: Tensor) -> Tensor:
-    """The sum and the number of those that are not NaN."""
-    return torch.stack([values.nansum(), (~values.isnan()).count_nonzero()])
+def _mean(parts: Iterable[Tensor]) -> Tensor:
+    """Of all values that are not NaN."""
+    sums = [torch.stack([part.nansum(), (~part.isnan()).count_nonzero()]) for part in parts]
+    total, count = torch.stack(sums).sum(0)
+    return total / count
 
 
 def _running_sum(values: Tensor, season: int, span: int) -> Tensor:
